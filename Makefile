@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run demo test lint clean
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[postgres,plot,lemmas,dev]'
+	touch $@
+
+run: install
+	$(BIN)/spamd serve
+
+demo: install
+	$(BIN)/spamd demo
+
+test: install
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv dist .*_cache .hypothesis

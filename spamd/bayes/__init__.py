@@ -1,0 +1,1 @@
+"""Tokens, scorers and the model. No sockets, no SQL."""

@@ -1,0 +1,1 @@
+"""Where filtered mail goes: the next hop or the quarantine."""

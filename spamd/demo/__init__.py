@@ -1,0 +1,1 @@
+"""A tour of the real daemon that needs no mail server."""

@@ -1,0 +1,1 @@
+"""Measure the filter on labelled mail, through the code that serves."""

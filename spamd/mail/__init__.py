@@ -1,0 +1,1 @@
+"""Message bytes: their text, their identity and edits to their header."""

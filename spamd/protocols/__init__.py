@@ -1,0 +1,1 @@
+"""Thin adapters between mail servers and the one filtering pipeline."""

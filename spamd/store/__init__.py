@@ -1,0 +1,1 @@
+"""The SQL tables and their queries, on SQLite and Postgres."""

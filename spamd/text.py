@@ -1,0 +1,13 @@
+"""Make text from a message safe to show."""
+
+
+def printable(text: str) -> str:
+    """Spell out control, invisible and undecodable characters, so that none can act."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 lesson`, `2,000 lessons`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
