@@ -1,0 +1,6 @@
+"""Run migrations on the connection, and in the transaction, that `spamd.store.schema` opened."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.run_migrations()

@@ -1,0 +1,74 @@
+"""Move many rows at once, faster than a statement for each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Table
+
+T = TypeVar("T")
+
+_ROWS_IN_A_STATEMENT = 150  # under the 999 parameters of the smallest SQLite
+_COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+_COPY_TRAILER = b"\xff\xff"
+
+
+def chunks(items: Iterable[T], size: int = 900) -> Iterator[list[T]]:
+    """By default, as many as any database takes in an IN list."""
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """`rows` have the table's columns, in its order."""
+    if not rows:
+        return
+    if connection.dialect.name == "sqlite":
+        _insert_values(connection, table, list(chain.from_iterable(rows)))
+        return
+    with _cursor(connection) as cursor, cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+def insert_columns(connection: Connection, table: Table, columns: Sequence[NDArray[Any]]) -> None:
+    """`columns` are the table's, in its order, and each as wide in bytes as its SQL type."""
+    if connection.dialect.name == "sqlite":
+        values = np.empty((len(columns[0]), len(columns)), object)
+        for place, column in enumerate(columns):
+            values[:, place] = column
+        _insert_values(connection, table, values.ravel().tolist())
+        return
+    command = f"COPY {table.name} FROM STDIN (FORMAT BINARY)"
+    with _cursor(connection) as cursor, cursor.copy(command) as copy:
+        copy.write(_COPY_HEADER + _copy_records(columns) + _COPY_TRAILER)
+
+
+def _insert_values(connection: Connection, table: Table, values: list[Any]) -> None:
+    width = len(table.columns)
+    marks = f"({','.join('?' * width)})"
+    step = width * _ROWS_IN_A_STATEMENT
+    cursor = _cursor(connection)
+    for start in range(0, len(values), step):
+        part = values[start : start + step]
+        all_marks = ",".join([marks] * (len(part) // width))
+        cursor.execute(f"INSERT INTO {table.name} VALUES {all_marks}", part)
+
+
+def _copy_records(columns: Sequence[NDArray[Any]]) -> bytes:
+    """Postgres's binary format: the number of fields, then each one's length and value."""
+    fields: list[Any] = [np.int16(len(columns))]
+    for column in columns:
+        fields += [np.int32(column.itemsize), column]
+    layout = [(f"f{n}", field.dtype.newbyteorder(">")) for n, field in enumerate(fields)]
+    records = np.empty(len(columns[0]), layout)
+    for (name, _), field in zip(layout, fields, strict=True):
+        records[name] = field
+    return records.tobytes()
+
+
+def _cursor(connection: Connection) -> Any:
+    return connection.connection.cursor()

@@ -1,0 +1,130 @@
+"""Read and write the token counts, and the record of which messages they include."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    Select,
+    Table,
+    delete,
+    inspect,
+    select,
+)
+
+from spamd.bayes.model import ROW, Rows, merge_rows
+from spamd.bayes.tokens import Ids
+from spamd.store.bulk import chunks, insert_columns, insert_rows
+from spamd.store.database import Database
+from spamd.store.tables import counted, recent_tokens, tokens
+
+_FIELDS = ("id", "spam", "ham", "weight", "variance")
+_PAGE = 100_000  # rows in one transaction: few enough that no other writer waits long
+_NEXT_PREFIX = "tokens_next_"
+
+
+def look_up(connection: Connection, ids: Ids) -> Rows:
+    """The rows of those `ids` that have one."""
+    rows = np.zeros(0, ROW)
+    for table in (tokens, recent_tokens):
+        for chunk in chunks(ids.tolist()):
+            rows = merge_rows(rows, _rows(connection, _all(table).where(table.c.id.in_(chunk))))
+    return rows
+
+
+def save_recent(connection: Connection, rows: Rows, generation: int) -> None:
+    for chunk in chunks(rows["id"].tolist()):
+        connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
+    generations = np.full(len(rows), generation, np.int64)
+    insert_columns(connection, recent_tokens, [*(rows[name] for name in _FIELDS), generations])
+
+
+def recent_rows(connection: Connection, after_generation: int) -> Rows:
+    newer = recent_tokens.c.generation > after_generation
+    return _rows(connection, _all(recent_tokens).where(newer))
+
+
+def base_rows(database: Database) -> Rows:
+    """The rows of the last rebuild. If another ends meanwhile, they are a mixture of the two."""
+    return np.concatenate([np.zeros(0, ROW), *_pages(database)])
+
+
+def _pages(database: Database) -> Iterator[Rows]:
+    last_id = -1
+    while True:
+        query = _all(tokens).where(tokens.c.id > last_id).order_by(tokens.c.id).limit(_PAGE)
+        with database.reading() as connection:
+            page = _rows(connection, query)
+        if not len(page):
+            return
+        yield page
+        last_id = int(page["id"][-1])
+
+
+def fill_next_table(database: Database, rebuild_id: str, rows: Rows) -> Table:
+    """Store a rebuild's rows beside the live ones, under the rebuild lock."""
+    # Postgres builds an index faster from a full table; in SQLite, the key is the table.
+    has_key = database.engine.dialect.name == "sqlite"
+    columns = [
+        Column(column.name, column.type, nullable=False, primary_key=has_key and column.primary_key)
+        for column in tokens.columns
+    ]
+    table = Table(_NEXT_PREFIX + rebuild_id, MetaData(), *columns)
+    with database.writing() as connection:
+        for name in inspect(connection).get_table_names():
+            if name.startswith(_NEXT_PREFIX):  # left by a rebuild that was killed
+                _drop(connection, name)
+        table.create(connection)
+    for start in range(0, len(rows), _PAGE):
+        page = rows[start : start + _PAGE]
+        with database.writing() as connection:
+            insert_columns(connection, table, [page[name] for name in _FIELDS])
+    if not has_key:
+        with database.writing() as connection:
+            connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD PRIMARY KEY (id)")
+    return table
+
+
+def switch_to(connection: Connection, table: Table) -> None:
+    """Make the table from `fill_next_table` the live one."""
+    _drop(connection, tokens.name)
+    connection.exec_driver_sql(f"ALTER TABLE {table.name} RENAME TO {tokens.name}")
+    connection.execute(delete(recent_tokens))
+
+
+def counted_as(connection: Connection, identity: bytes) -> bool | None:
+    return connection.scalar(select(counted.c.is_spam).where(counted.c.identity == identity))
+
+
+def all_counted(connection: Connection) -> dict[bytes, bool]:
+    return dict(connection.execute(select(counted)).all())
+
+
+def mark_counted(connection: Connection, labels: Mapping[bytes, bool | None]) -> None:
+    """None marks a message as not counted."""
+    for chunk in chunks(labels):
+        connection.execute(delete(counted).where(counted.c.identity.in_(chunk)))
+    insert_rows(connection, counted, [row for row in labels.items() if row[1] is not None])
+
+
+def _drop(connection: Connection, name: str) -> None:
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"DROP TABLE {name}")
+        return
+    # These pages hold no text, and zeroing them would write the whole table once more.
+    connection.exec_driver_sql("PRAGMA secure_delete = FAST")
+    try:
+        connection.exec_driver_sql(f"DROP TABLE {name}")
+    finally:
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+
+
+def _all(table: Table) -> Select[int, int, int, float, float]:
+    return select(*(table.c[name] for name in _FIELDS))
+
+
+def _rows(connection: Connection, query: Select[int, int, int, float, float]) -> Rows:
+    with connection.execute(query) as result:
+        return np.fromiter(result.cursor, ROW)  # the driver's plain tuples, which NumPy takes

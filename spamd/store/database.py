@@ -1,0 +1,237 @@
+"""Open SQLite or Postgres, and hide how they differ in transactions and locks.
+
+Whatever goes wrong in the database becomes a DatabaseError: one line, without the password.
+"""
+
+import sqlite3
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from spamd.errors import SettingsError, SpamdError
+from spamd.files import locked, private_file
+from spamd.settings.schema import Settings
+from spamd.store import schema
+
+_URL_FORM = "write postgresql://USER:PASSWORD@HOST/NAME, or leave it out to use SQLite"
+
+
+class DatabaseError(SpamdError):
+    """The database is down, locked, full or damaged. Trying again later may help."""
+
+
+def open_database(settings: Settings, *, patience: float = 60) -> "Database":
+    """The site's database, at the current version. A writer waits `patience` seconds for another."""
+    database = _database(settings, patience)
+    try:
+        database.prepare()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+class Database(ABC):
+    """`name` says which database this is, and is safe to show."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine = engine
+        self.name = name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees one moment throughout, and delays no writer."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction that is durable once the block has ended without an exception."""
+
+    @abstractmethod
+    def lock(self, job: str, *, wait: bool = True) -> AbstractContextManager[None]:
+        """Keep a long job to one process on any host. The lock ends with that process.
+
+        Without `wait`, raises BlockingIOError if another holds it.
+        """
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Remove the copies of deleted rows that the database keeps, as far as it lets us."""
+
+    def prepare(self) -> None:
+        with self.reading() as connection:
+            if schema.is_current(connection, self.name):
+                return
+        with self.lock("migration"), self.writing() as connection:
+            if not schema.is_current(connection, self.name):
+                schema.upgrade(connection)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise self._explained(error.orig) from None
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: BaseException | None) -> DatabaseError:
+        cause = str(error).strip().partition("\n")[0]
+        return DatabaseError(f"database {self.name}: {cause}; {self._remedy(cause)}")
+
+    @abstractmethod
+    def _remedy(self, cause: str) -> str: ...
+
+
+class Sqlite(Database):
+    def __init__(self, file: Path, patience: float) -> None:
+        self._file = private_file(file)
+        engine = create_engine(
+            URL.create("sqlite", database=str(file)),
+            # We say BEGIN ourselves: the driver's own would leave out reads and DDL.
+            connect_args={"timeout": patience, "isolation_level": None},
+            hide_parameters=True,
+        )
+        event.listen(engine, "connect", self._configure)
+        super().__init__(engine, str(file))
+
+    def _configure(self, connection: sqlite3.Connection, _: Any) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            # Of two processes that switch at once, one would fail instead of waiting.
+            with self.lock("journal"):
+                connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(
+            """
+            PRAGMA synchronous = FULL;
+            PRAGMA secure_delete = ON;
+            PRAGMA foreign_keys = ON;
+            PRAGMA journal_size_limit = 16777216;
+            """
+        )
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connected() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._connected() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def lock(self, job: str, *, wait: bool = True) -> AbstractContextManager[None]:
+        return locked(self._file.with_name(f"{self._file.name}.{job}-lock"), wait=wait)
+
+    def purge(self) -> None:
+        with self._connected() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _remedy(self, cause: str) -> str:
+        if "locked" in cause:
+            return "another program is writing to it; end that or try again"
+        if "full" in cause or "I/O" in cause:
+            return "free some space on that disk, or check it for faults"
+        if "readonly" in cause or "unable to open" in cause:
+            return "run spamd as root or as the owner of that file"
+        return "if the file is damaged, move it away and run spamd restore"
+
+
+class Postgres(Database):
+    def __init__(self, url: URL, patience: float) -> None:
+        # Notice a server that has vanished, unless the URL says otherwise.
+        limits = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000"}
+        self._patience = patience
+        try:
+            engine = create_engine(
+                url.set(drivername="postgresql+psycopg", query={**limits, **url.query}),
+                pool_pre_ping=True,
+                hide_parameters=True,
+            )
+        except ImportError:
+            raise SettingsError(
+                "database: Postgres needs psycopg; run pip install 'spamd-filter[postgres]'"
+            ) from None
+        event.listen(engine, "connect", self._configure)
+        shown = URL.create("postgresql", url.username, None, url.host, url.port, url.database)
+        super().__init__(engine, str(shown))
+
+    def _configure(self, connection: Any, _: Any) -> None:
+        # The keepalives make the server release the locks of a host that has vanished.
+        connection.execute(
+            f"SET lock_timeout = {round(self._patience * 1000)}; SET tcp_keepalives_idle = 20;"
+            "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+        )
+        connection.commit()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connected() as connection:
+            yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._connected() as connection, connection.begin():
+            yield connection
+
+    @contextmanager
+    def lock(self, job: str, *, wait: bool = True) -> Iterator[None]:
+        key = zlib.crc32(f"spamd {job}".encode())
+        with self._connected() as connection:
+            connection.detach()  # so that closing it ends the session, and with it the lock
+            connection.exec_driver_sql("SET lock_timeout = 0")
+            if wait:
+                connection.execute(select(func.pg_advisory_lock(key)))
+            elif not connection.scalar(select(func.pg_try_advisory_lock(key))):
+                raise BlockingIOError
+            connection.commit()
+            yield
+
+    def purge(self) -> None:
+        """Deleted rows go when the server vacuums, which is its operator's business."""
+
+    def _remedy(self, cause: str) -> str:
+        if "lock timeout" in cause:
+            return "another program holds a lock in it; end that or try again"
+        if "permission denied" in cause or "must be owner" in cause:
+            return "make spamd's role the owner of the database"
+        return "check the `database` setting and the server's log"
+
+
+def _database(settings: Settings, patience: float) -> Database:
+    if not settings.database:
+        return Sqlite(settings.state_dir / "spamd.db", patience)
+    url = _parse(settings.database)
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(url, patience)
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Sqlite(settings.state_dir / str(url.database), patience)
+    raise SettingsError(f"database: {url.drivername}:// will not do; {_URL_FORM}")
+
+
+def _parse(text: str) -> URL:
+    """Never quotes the text: in a broken URL, any part may be the password."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise SettingsError(f"database: is not a URL; {_URL_FORM}") from None
+    if "@" in f"{url.host}{url.database}":
+        raise SettingsError("database: has more than one @; in a password, write it as %40")
+    return url

@@ -1,0 +1,41 @@
+"""Bring a database to the version of the tables that this code expects.
+
+A migration's revision is the number that starts its file name.
+"""
+
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+
+from spamd.errors import SpamdError
+from spamd.files import shipped
+
+_version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+
+
+def revisions() -> list[str]:
+    """Oldest first."""
+    return sorted(file.name[:4] for file in shipped("migrations").glob("versions/[0-9]*.py"))
+
+
+def version_of(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(_version.name):
+        return None
+    return connection.scalar(select(_version.c.version_num))
+
+
+def is_current(connection: Connection, name: str) -> bool:
+    version, known = version_of(connection), revisions()
+    if version and version not in known:
+        raise SpamdError(
+            f"database {name}: its format ({version}) is from a newer spamd or another program; "
+            "upgrade spamd, or name another database"
+        )
+    return version == known[-1]
+
+
+def upgrade(connection: Connection, to: str = "head") -> None:
+    """Runs in the caller's transaction, so a migration that is killed leaves no trace."""
+    from alembic import command, config  # slow to import, and seldom needed
+
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
+    command.upgrade(alembic, to)

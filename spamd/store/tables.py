@@ -1,0 +1,106 @@
+"""The tables of the ledger and of the model that is computed from it.
+
+A change here needs a migration in ``migrations/versions``. Times are seconds since 1970.
+"""
+
+from sqlalchemy import (
+    REAL,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# SQLite stores a row under its primary key only if the type is spelled INTEGER (64 bits there).
+Id = BigInteger().with_variant(Integer(), "sqlite")
+
+# The ledger: who taught what, and when.
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("teacher", Text, nullable=False),
+    Column("taught_at", Double, nullable=False),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    Column("identity", LargeBinary, primary_key=True),
+    Column("extract", LargeBinary, nullable=False),
+)
+
+# The newest lesson on a message in a scope stands. Older ones stay, for undo to bring back.
+lessons = Table(
+    "lessons",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("batch", BigInteger, ForeignKey("batches.id"), nullable=False),
+    Column("scope", Text, nullable=False),  # a user, or empty for the site
+    Column("identity", LargeBinary, ForeignKey("messages.identity"), nullable=False),
+    Column("is_spam", Boolean, nullable=False),
+    Column("bulk", Boolean, nullable=False),  # left for a rebuild to count
+    Index("lessons_by_message", "identity", "scope"),
+    Index("lessons_by_scope", "scope", "id"),
+    Index("lessons_by_batch", "batch"),
+)
+
+# The model: all of it can be computed again from the ledger.
+
+# Token counts as of the last rebuild. Each rebuild fills a new table and swaps it in.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("spam", Integer, nullable=False),
+    Column("ham", Integer, nullable=False),
+    Column("weight", REAL, nullable=False),
+    Column("variance", REAL, nullable=False),
+)
+
+# Rows that single lessons have changed since then. They stand in for those of `tokens`.
+recent_tokens = Table(
+    "recent_tokens",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("spam", Integer, nullable=False),
+    Column("ham", Integer, nullable=False),
+    Column("weight", REAL, nullable=False),
+    Column("variance", REAL, nullable=False),
+    Column("generation", BigInteger, nullable=False),
+    Index("recent_tokens_by_generation", "generation"),
+)
+
+# The messages that the token counts include, and under which label.
+counted = Table(
+    "counted",
+    metadata,
+    Column("identity", LargeBinary, primary_key=True),
+    Column("is_spam", Boolean, nullable=False),
+)
+
+# One row, described by `spamd.store.state.State`. Every writer locks it.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("last_batch", BigInteger, nullable=False),
+    Column("last_lesson", BigInteger, nullable=False),
+    Column("rebuilt_through", BigInteger, nullable=False),
+    Column("rebuild_requests", BigInteger, nullable=False),
+    Column("rebuild_id", Text, nullable=False),
+    Column("ledger_size", BigInteger, nullable=False),
+    Column("retrained_at", Double, nullable=False),
+    Column("base_summary", Text),
+    Column("summary", Text),
+)
