@@ -1,0 +1,127 @@
+"""Note each verdict in a worker, and hand the notes to the learner through a spool.
+
+Nothing here waits for the database or raises: a note that cannot be kept is dropped and counted.
+"""
+
+import random
+import time
+from contextlib import suppress
+
+from spamd import metrics
+from spamd.errors import describe
+from spamd.filtering.decision import Action, Decision, Screening
+from spamd.filtering.envelope import Envelope
+from spamd.history.record import KEEPS_TEXT, Record, encode_records
+from spamd.history.shadow import other_opinion
+from spamd.logs import log
+from spamd.mail.authentication import from_address
+from spamd.mail.extract import pack
+from spamd.mail.identity import identity
+from spamd.settings.schema import Settings
+from spamd.spool import Spool
+
+CLUES = 20
+TEXT_LIMIT = 320  # characters: the longest address (RFC 5321, 4.5.3.1), and plenty of a subject
+
+# While the database is down the spool only grows, on the disk that the quarantine needs too.
+SPOOL_BYTES = 256 * 1024 * 1024
+SPOOL_FILES = 8192
+MEASURE_EVERY = 10  # seconds
+
+
+class Recorder:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        """Replaced on a reload."""
+        self._records: list[Record] = []
+        self._moment = 0
+        self._spool_is_full = False
+        self._measure_at = 0.0
+
+    def add(
+        self,
+        protocol: str,
+        raw: bytes,
+        envelope: Envelope,
+        screening: Screening,
+        decision: Decision,
+        action: Action,
+    ) -> None:
+        if not self.settings.history.keep_days:
+            return
+        extract = screening.extract
+        try:
+            record = Record(
+                moment=self._next_moment(),
+                id=decision.id,
+                verdict=decision.verdict,
+                probability=decision.probability,
+                action=action,
+                rule=decision.rule and _storable(decision.rule),
+                protocol=protocol,
+                queue_id=_storable(envelope.queue_id) if envelope.queue_id else None,
+                client=envelope.client_address and _storable(envelope.client_address),
+                subject=_storable(extract.subject) if extract else "",
+                size=len(raw),
+                sender=_storable(envelope.sender),
+                author=_storable(from_address(extract) or "") if extract else "",
+                recipients=[*map(_storable, decision.recipients)],
+            )
+            # Mail that could not be analysed is not read again: it might hang the worker.
+            if extract:
+                self._add_content(record, raw, screening)
+        except Exception as error:
+            _lost(1, describe(error))
+        else:
+            self._records.append(record)
+
+    def flush(self) -> None:
+        records, self._records = self._records, []
+        if not records:
+            return
+        spool = Spool(self.settings.history_spool)
+        try:
+            if self._has_room(spool):
+                spool.put(encode_records(records), durable=False)
+            else:
+                _lost(len(records), "the history's spool is full; is the database down?")
+        except Exception as error:
+            _lost(len(records), describe(error))
+
+    def _add_content(self, record: Record, raw: bytes, screening: Screening) -> None:
+        record.identity = identity(raw)
+        if self.settings.policy.shadow:
+            record.other_verdict, field = other_opinion(raw)
+            record.other_field = field and _storable(field)
+        if screening.extract and record.verdict in KEEPS_TEXT[self.settings.history.keep_text]:
+            record.extract = pack(screening.extract)
+            record.strongest = screening.score.strongest(CLUES) if screening.score else b""
+
+    def _next_moment(self) -> int:
+        # The random nanoseconds keep two workers apart where the clock is coarse.
+        now = time.time_ns() ^ random.getrandbits(16)
+        clock_was_set_back = now < self._moment - 10**9
+        self._moment = now if clock_was_set_back else max(now, self._moment + 1)
+        return self._moment
+
+    def _has_room(self, spool: Spool) -> bool:
+        if time.monotonic() >= self._measure_at:
+            self._measure_at = time.monotonic() + MEASURE_EVERY
+            files, size = spool.entries(), 0
+            for file in files:
+                with suppress(FileNotFoundError):  # archived meanwhile
+                    size += file.stat().st_size
+            self._spool_is_full = len(files) >= SPOOL_FILES or size >= SPOOL_BYTES
+        return not self._spool_is_full
+
+
+def _storable(text: str) -> str:
+    """Without NUL, which Postgres refuses, and surrogates, which everything refuses."""
+    if not text.isascii():
+        text = text[:TEXT_LIMIT].encode(errors="replace").decode()
+    return text[:TEXT_LIMIT].replace("\0", "")
+
+
+def _lost(messages: int, cause: str) -> None:
+    metrics.ERRORS["history"].inc()
+    log.warning("history_lost", messages=messages, cause=cause)
