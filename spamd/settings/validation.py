@@ -1,5 +1,6 @@
 """Turn what YAML read into typed sections, or say which key is wrong and what to write."""
 
+import re
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -30,7 +31,8 @@ class Validator:
         values = {}
         for key, value in given.items():
             if key not in types:
-                raise Conflict(str(key), f"no such setting; {_suggestion(str(key), list(types))}")
+                name = str(key).partition(":")[0]  # what follows a colon is a value, maybe secret
+                raise Conflict(name, f"no such setting; {_suggestion(name, list(types))}")
             # A key with nothing after it, as when its lines are commented out, keeps its default.
             if value is not None or NoneType in get_args(types[key]):
                 values[key] = self._under(key, types[key], value)
@@ -73,7 +75,8 @@ class Validator:
             raise Conflict("", f"{_shown(given)} will not do; write {remedy}") from None
 
     def _convert(self, kind: Any, given: Any) -> Any:
-        given = given.strip() if isinstance(given, str) else given
+        if isinstance(given, str):
+            given = re.sub(r"^\.(?=\d+$)", "0.", given.strip())  # .9 is a number to YAML too
         return msgspec.convert(given, kind, strict=False, dec_hook=self._from_text)
 
     def _from_text(self, kind: type, given: Any) -> Any:

@@ -1,0 +1,90 @@
+"""Let connections in to a worker: from allowed networks, within the limit, and evenly spread.
+
+Postfix opens a few connections and keeps them, so leaving each to whichever worker wakes first
+would put most of the mail on one.
+"""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+from spamd.daemon.board import Board, Slot
+from spamd.daemon.listeners import may_connect
+from spamd.errors import describe
+from spamd.protocols.service import Adapter, Service
+
+COURTESY_SECONDS = 0.005  # a busier worker waits this long for an idler one to take a connection
+SHORTAGE_SECONDS = 0.5  # the pause when there is no descriptor or memory for another connection
+
+
+class Doors:
+    def __init__(self, service: Service, board: Board, slot: Slot) -> None:
+        self._service, self._slot, self._workers = service, slot, board.workers
+        self._loop = asyncio.get_running_loop()
+        self._adapters: dict[socket.socket, Adapter] = {}
+        self._entering: set[asyncio.Task[None]] = set()
+
+    def open(self, listener: socket.socket, adapter: Adapter) -> None:
+        listener.setblocking(False)
+        self._adapters[listener] = adapter
+        self._loop.add_reader(listener, self._knocked, listener)
+
+    async def close(self) -> None:
+        for listener in self._adapters:
+            self._loop.remove_reader(listener)
+            listener.close()
+        self._adapters.clear()
+        await asyncio.gather(*self._entering)
+
+    def count_connections(self) -> int:
+        self._slot.connections = count = len(self._service.sessions) + len(self._entering)
+        return count
+
+    def _knocked(self, listener: socket.socket) -> None:
+        mine = self.count_connections()
+        if any(other.connections < mine and other.ready for other in self._workers):
+            self._pause(listener, COURTESY_SECONDS)
+        else:
+            self._accept(listener)
+
+    def _pause(self, listener: socket.socket, seconds: float) -> None:
+        self._loop.remove_reader(listener)
+        self._loop.call_later(seconds, self._resume, listener)
+
+    def _resume(self, listener: socket.socket) -> None:
+        if listener in self._adapters:
+            self._loop.add_reader(listener, self._knocked, listener)
+            self._accept(listener)
+
+    def _accept(self, listener: socket.socket) -> None:
+        try:
+            connection, peer = listener.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError as error:
+            self._service.defer("overload", problem=describe(error))
+            self._pause(listener, SHORTAGE_SECONDS)
+            return
+        adapter, settings = self._adapters[listener], self._service.settings
+        if isinstance(peer, tuple) and not may_connect(peer[0], settings):
+            self._service.defer("network", client=peer[0], remedy="add it to allowed_networks")
+            _refuse(connection, adapter)
+        elif self.count_connections() >= settings.limits.connections:
+            self._service.defer("overload", remedy="raise limits.connections")
+            _refuse(connection, adapter)
+        else:
+            entering = self._loop.create_task(self._enter(connection, adapter))
+            self._entering.add(entering)
+            entering.add_done_callback(self._entering.discard)
+            self.count_connections()
+
+    async def _enter(self, connection: socket.socket, adapter: Adapter) -> None:
+        try:
+            await self._loop.connect_accepted_socket(adapter.session, connection)
+        except OSError:  # the client has gone already
+            connection.close()
+
+
+def _refuse(connection: socket.socket, adapter: Adapter) -> None:
+    with connection, suppress(OSError):
+        connection.send(adapter.refusal, socket.MSG_DONTWAIT)

@@ -1,0 +1,75 @@
+"""Keep poison mail moving: a message that analysis cannot survive passes unscored.
+
+An exception is caught, and a stall is interrupted by a timer. If native code crashes or hangs
+instead, the supervisor finds the message's mark in the worker's slot, and its retry is spared.
+"""
+
+import re
+import signal
+import time
+from types import FrameType
+
+from xxhash import xxh3_64_intdigest
+
+from spamd import metrics
+from spamd.daemon.board import Board, Slot
+from spamd.filtering.decision import Screening
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.pipeline import Pipeline
+from spamd.logs import log
+
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
+
+
+class Stalled(BaseException):
+    """Not an Exception, so that no handler inside the analysis swallows it."""
+
+
+class Guard:
+    def __init__(self, pipeline: Pipeline, board: Board, slot: Slot) -> None:
+        self.pipeline, self._board, self._slot = pipeline, board, slot
+        signal.signal(signal.SIGALRM, self._interrupt)
+
+    def screen(self, raw: bytes, envelope: Envelope) -> Screening:
+        mark = _mark(raw)
+        if mark in self._board.orders.poison:
+            return self._unscored("poison", envelope)
+        try:
+            screening = self._timed(raw, envelope, mark)
+        except Stalled:
+            return self._unscored("timeout", envelope)
+        except Exception:
+            return self._unscored("error", envelope, exc_info=True)
+        if screening.score is None:
+            metrics.UNSCORED["no_model"].inc()
+        else:
+            metrics.PROBABILITY.observe(screening.score.probability)
+        return screening
+
+    def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Screening:
+        self._slot.beat()
+        self._slot.analysing = mark
+        try:
+            signal.setitimer(signal.ITIMER_REAL, self._board.settings.limits.analysis_seconds)
+            return self.pipeline.screen(raw, envelope)
+        finally:
+            self._slot.analysing = 0
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            metrics.SCAN_DURATION.observe(time.monotonic() - self._slot.heartbeat)
+
+    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._slot.analysing:
+            self._slot.analysing = 0
+            raise Stalled
+
+    def _unscored(self, reason: str, envelope: Envelope, *, exc_info: bool = False) -> Screening:
+        screening = self.pipeline.unscored(envelope)
+        metrics.UNSCORED[reason].inc()
+        log.error("unscored", reason=reason, id=screening.single.id, exc_info=exc_info)
+        return screening
+
+
+def _mark(raw: bytes) -> int:
+    """Of the body alone, since a retry comes with new trace fields. Never 0."""
+    body = _EMPTY_LINE.search(raw)
+    return xxh3_64_intdigest(memoryview(raw)[body.end() if body else 0 :]) | 1

@@ -1,0 +1,48 @@
+"""The learner process: the daemon's one user of the database, and its housekeeper."""
+
+import signal
+import socket
+import sys
+import time
+from contextlib import closing
+
+from spamd.daemon.board import Board, Slot
+from spamd.delivery.quarantine import Quarantine
+from spamd.errors import describe
+from spamd.files import remove_unfinished
+from spamd.logs import log
+from spamd.settings.schema import Settings
+
+TICK_SECONDS = 0.2
+TIDY_EVERY_SECONDS = 3600
+
+
+def run(board: Board, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
+    # Only this process needs SQLAlchemy in memory.
+    from spamd.history.archivist import Archivist
+    from spamd.learning.learner import Learner
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    tidy_at = 0.0
+    with closing(Learner(board.settings)) as learner, closing(Archivist(board.settings)) as history:
+        while True:
+            slot.beat()
+            if board.read_news():
+                learner.settings = history.settings = board.settings
+                tidy_at = 0.0
+            if learner.step():
+                board.learner_succeeded_at.value = time.time()
+            history.step()
+            if time.monotonic() >= tidy_at:
+                tidy_at = time.monotonic() + TIDY_EVERY_SECONDS
+                _tidy(board.settings)
+            time.sleep(TICK_SECONDS)
+
+
+def _tidy(settings: Settings) -> None:
+    try:
+        remove_unfinished(settings.state_dir, older_than=time.time() - TIDY_EVERY_SECONDS)
+        if expired := Quarantine(settings).expire():
+            log.info("quarantine_expired", messages=expired)
+    except OSError as error:
+        log.error("tidying_failed", problem=describe(error))

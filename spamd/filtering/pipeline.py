@@ -1,0 +1,130 @@
+"""The one way from a message to its verdicts. Every protocol and command takes it."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from spamd.bayes.scoring import Score, score
+from spamd.bayes.tokenizer import Tokenizer
+from spamd.bayes.tokens import Tokens
+from spamd.filtering.decision import Decision, Screening, Verdict
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.policy import Policies, Policy
+from spamd.filtering.published import Published
+from spamd.filtering.rules import Rules, Ruling
+from spamd.filtering.users import user_of
+from spamd.mail.reading import read_mail
+from spamd.settings.schema import Settings
+
+OPT_OUT = Ruling("opt-out", is_spam=False)
+
+
+class _Outcome(NamedTuple):
+    verdict: Verdict
+    probability: float = 0.5
+    points: float = 0.0
+    reject: bool = False
+    rule: str | None = None
+
+
+_Judge = Callable[[Policy, str | None], _Outcome]
+"""The outcome under a policy, for a user or (None) for the site."""
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, published: Published) -> None:
+        self.settings, self.published = settings, published
+        self.tokenizer = Tokenizer(settings.scorer)
+        self._policies, self._rules = Policies(settings), Rules(settings.trust)
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        """A pipeline on the model as it is published now."""
+        published = Published(settings)
+        published.refresh()
+        return cls(settings, published)
+
+    def screen(self, raw: bytes, envelope: Envelope) -> Screening:
+        extract = read_mail(raw, self.settings.trust.authserv_id)
+        ruling = self._rules.ruling(extract, envelope)
+        model = self.published.model_for(self.tokenizer.fingerprint)
+        if model is None:
+            decisions, site = self._decide(envelope, ruling, _always(_Outcome(Verdict.UNSCORED)))
+            return Screening(decisions, site, extract, None)
+
+        tokens = self.tokenizer.tokenize(extract)
+        scored = score(model, tokens, self.settings.scorer)
+        minimum = self.settings.scorer.minimum_lessons
+        lacking = max(minimum - model.summary.spam, 0), max(minimum - model.summary.ham, 0)
+        if any(lacking):
+            judge = _always(_Outcome(Verdict.UNTRAINED, scored.probability))
+        else:
+            judge = self._by_score(tokens, scored)
+        return Screening(*self._decide(envelope, ruling, judge), extract, scored, lacking)
+
+    def unscored(self, envelope: Envelope) -> Screening:
+        """For a message that cannot be analysed. Rules on its envelope still hold."""
+        ruling = self._rules.ruling(None, envelope)
+        decisions, site = self._decide(envelope, ruling, _always(_Outcome(Verdict.UNSCORED)))
+        return Screening(decisions, site, None, None)
+
+    def _by_score(self, tokens: Tokens, scored: Score) -> _Judge:
+        def judge(policy: Policy, user: str | None) -> _Outcome:
+            layer = self.published.layers.get(user) if user else None
+            if layer and (personal := layer.adjust(tokens, scored)) is not scored:
+                return _outcome(policy, personal.probability, "personal")
+            return _outcome(policy, scored.probability)
+
+        return judge
+
+    def _decide(
+        self, envelope: Envelope, ruling: Ruling | None, by_score: _Judge
+    ) -> tuple[list[Decision], Decision]:
+        """The decisions for each group of recipients, and the site's."""
+
+        def judge(policy: Policy, user: str | None) -> _Outcome:
+            if fixed := OPT_OUT if policy.opt_out else ruling:
+                outcome = _outcome(policy, float(fixed.is_spam), fixed.rule)
+            else:
+                outcome = by_score(policy, user)
+            return outcome._replace(reject=False) if self.settings.policy.shadow else outcome
+
+        groups: dict[object, tuple[list[_Outcome], list[str]]] = {}
+        policies = set()
+        for recipient in envelope.recipients:
+            user = user_of(recipient, self.settings.users)
+            policies.add(policy := self._policies.of(recipient, user))
+            outcome = judge(policy, user)
+            kind = outcome.verdict, outcome.reject, outcome.rule
+            outcomes, recipients = groups.setdefault(kind, ([], []))
+            outcomes.append(outcome)
+            recipients.append(recipient)
+        # A shared copy shows the mildest score of those who get it.
+        decisions = [_decision(min(outcomes), members) for outcomes, members in groups.values()]
+
+        shared = judge(max(policies, key=_leniency, default=self._policies.site), None)
+        if shared.reject and not all(decision.reject for decision in decisions):
+            shared = shared._replace(reject=False)
+        site = _decision(shared, list(envelope.recipients))
+        return decisions or [site], site
+
+
+def _always(outcome: _Outcome) -> _Judge:
+    return lambda _policy, _user: outcome
+
+
+def _outcome(policy: Policy, probability: float, rule: str | None = None) -> _Outcome:
+    verdict, points = policy.verdict(probability), policy.points(probability)
+    return _Outcome(verdict, probability, points, policy.rejects(probability), rule)
+
+
+def _leniency(policy: Policy) -> tuple[bool, float, float]:
+    # An opt-out ranks last, or adding such a recipient would get spam past everyone else.
+    return not policy.opt_out, policy.threshold, policy.reject_threshold or 1
+
+
+def _decision(outcome: _Outcome, recipients: list[str]) -> Decision:
+    # Ids sort by time, which keeps the history's index compact.
+    decision_id = f"{time.time_ns() // 1_000_000:011x}{random.getrandbits(36):09x}"
+    return Decision(decision_id, tuple(recipients), *outcome)

@@ -1,0 +1,93 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spamd.demo import sample
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.policy import Policy
+from spamd.filtering.users import user_of
+from spamd.settings.policy import UserSettings
+
+probabilities = st.floats(0, 1)
+thresholds = st.floats(0.001, 0.999999)
+policies = st.builds(Policy, thresholds, st.none() | thresholds)
+
+
+@pytest.mark.parametrize(
+    ("probability", "verdict"),
+    [(0.0, "ham"), (0.499, "ham"), (0.5, "unsure"), (0.9, "unsure"), (0.9001, "spam")],
+)
+def test_spam_lies_above_the_threshold(probability, verdict):
+    assert Policy(0.9, None).verdict(probability) == verdict
+
+
+@given(policies, probabilities)
+def test_points_tell_the_same_story_as_the_verdict(policy, probability):
+    points = policy.points(probability)
+
+    assert points >= 0
+    assert (points >= 5) == (policy.verdict(probability) == "spam")
+    assert (points >= 15) == policy.rejects(probability)
+
+
+@given(policies, probabilities, probabilities)
+def test_points_never_fall_as_the_probability_rises(policy, one, other):
+    assert policy.points(min(one, other)) <= policy.points(max(one, other))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "sales@bücher.example",
+        "<Sales@BÜCHER.example.>",
+        "sales+news@xn--bcher-kva.example",
+        '"sales"@bu\u0308cher.example',
+        "@relay.example:sales@bücher.example",
+    ],
+)
+def test_one_mailbox_is_one_user(spelling):
+    assert user_of(spelling, UserSettings()) == "sales@bücher.example"
+
+
+def test_a_login_is_the_same_user_only_in_a_local_domain():
+    users = UserSettings(local_domains=("Example.com",))
+
+    assert user_of("Sales+x@example.com", users) == user_of("sales", users) == "sales"
+    assert user_of("sales@example.org", users) == "sales@example.org"
+
+
+def outcomes(screening):
+    return {r: (d.verdict, d.reject) for d in screening.decisions for r in d.recipients}
+
+
+def test_a_recipient_overrides_their_domain_and_the_domain_the_site(pipeline_with):
+    recipients = {
+        "example.org": {"reject_threshold": "never"},
+        "strict@example.org": {"reject_threshold": 0.9},
+        "abuse@example.org": {"opt_out": True},
+    }
+    pipeline = pipeline_with(policy={"reject_threshold": 0.9, "recipients": recipients})
+    expected = {
+        "sales@example.com": ("spam", True),
+        "sales@EXAMPLE.org": ("spam", False),
+        "strict+x@example.org": ("spam", True),
+        "abuse@example.org": ("ham", False),
+    }
+
+    screening = pipeline.screen(sample.spam(70), Envelope(recipients=list(expected)))
+
+    assert outcomes(screening) == expected
+    assert len(screening.decisions) == 3
+
+
+def test_one_answer_refuses_only_if_every_recipient_would(pipeline_with):
+    lenient = {"abuse@example.com": {"opt_out": True}}
+    pipeline = pipeline_with(policy={"reject_threshold": 0.9, "recipients": lenient})
+
+    def site_decision(*recipients):
+        decision = pipeline.screen(sample.spam(70), Envelope(recipients=recipients)).site
+        return decision.verdict, decision.reject
+
+    assert site_decision("a@example.com", "b@example.com") == ("spam", True)
+    assert site_decision("a@example.com", "abuse@example.com") == ("spam", False)
+    assert site_decision("abuse@example.com") == ("ham", False)
