@@ -1,0 +1,185 @@
+"""Answer a mail server's milter client: tag a message, or refuse it during the SMTP session.
+
+The server waits for us only at the end of a message. A message that breaks a limit is dropped from
+memory at once, and its refusal kept for then. Our own faults are always "try again later".
+"""
+
+from time import monotonic
+
+from spamd.filtering.decision import Action
+from spamd.filtering.marks import edits_for
+from spamd.logs import log
+from spamd.protocols.connection import Connection
+from spamd.protocols.milter import wire
+from spamd.protocols.milter.message import Message, address
+from spamd.protocols.service import Service
+
+SPAM = wire.smtp_reply("550 5.7.1 Message refused as spam")
+TOO_LARGE = wire.smtp_reply("552 5.3.4 Message too large for the spam filter")
+TOO_MANY_FIELDS = wire.smtp_reply("550 5.6.0 Too many spam filter fields in the header")
+
+# Postfix walks the whole header for each field that it deletes. Honest mail has a few dozen.
+MOST_VERDICT_FIELDS = 1_000
+
+# The server is silent for as long as its own client takes to upload a message. With the default
+# limits.silence_seconds, this comes to the two hours that libmilter waits.
+PATIENCE_WITH_SENDERS = 12
+
+
+class MilterAdapter:
+    refusal = wire.TEMPFAIL
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def session(self) -> "MilterSession":
+        return MilterSession(self._service)
+
+    def close(self) -> None:
+        pass
+
+
+class MilterSession(Connection):
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._packets = wire.PacketReader()
+        self._terms: wire.Terms | None = None
+        self._client: str | None = None
+        self._macros: dict[bytes, str] = {}
+        self._message: Message | None = None
+        self._refusal: bytes | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._message or self._refusal or self._packets.unfinished)
+
+    @property
+    def patience(self) -> float:
+        owes_data = not self._terms or self._packets.unfinished or self._has_content
+        return super().patience * (1 if owes_data else PATIENCE_WITH_SENDERS)
+
+    @property
+    def _has_content(self) -> bool:
+        return bool(self._message and self._message.size)
+
+    def timed_out(self) -> None:
+        if not self.is_idle:
+            self.service.defer("timeout", protocol="milter")
+
+    def data_received(self, data: bytes) -> None:
+        self.heard_at = monotonic()
+        try:
+            for command, payload in self._packets.feed(data):
+                self._obey(command, payload)
+            self._enforce_limits()
+        except wire.ProtocolError as error:
+            log.warning("bad_request", protocol="milter", problem=str(error))
+            self._hang_up()
+        except Exception:
+            self.service.defer("internal", protocol="milter", exc_info=True)
+            self._hang_up()
+        if self.winding_down:
+            self.wind_down()
+
+    def _hang_up(self) -> None:
+        self.transport.write(wire.TEMPFAIL)
+        self.transport.close()
+
+    def _obey(self, command: bytes, data: bytes) -> None:
+        if command == b"O":
+            self._terms = wire.negotiate(data)
+            self.transport.write(self._terms.reply)
+        elif not self._terms:
+            raise wire.ProtocolError("the client did not negotiate; is it a milter client?")
+        elif command in wire.STEPS:
+            self._take_step(command, data, self._terms)
+            if command in self._terms.awaited:
+                self.transport.write(wire.CONTINUE)
+        elif command == b"D":
+            self._note_macros(data)
+        elif command == b"E":
+            self._take_step(b"B", data, self._terms)  # it may carry the last of the body
+            self._end_message()
+        elif command in (b"A", b"K"):  # the message, or the server's client, has gone
+            self._forget_message()
+        elif command == b"Q":
+            self.transport.close()
+        else:
+            raise wire.ProtocolError(f"unknown command {command!r}")
+
+    def _take_step(self, command: bytes, data: bytes, terms: wire.Terms) -> None:
+        if command == b"C":
+            self._client = _client_address(data)
+        elif command == b"M":
+            self._message, self._refusal = Message(terms.space), None
+            self._message.sender = address(data)
+        elif self._refusal or command not in (b"L", b"B", b"R"):
+            return
+        elif not self._message:
+            raise wire.ProtocolError("a message without MAIL")
+        elif command == b"L":
+            self._message.add_field(data)
+        elif command == b"B":
+            self._message.add_body(data)
+        else:
+            self._message.add_recipient(data)
+
+    def _note_macros(self, data: bytes) -> None:
+        words = data[1:].split(b"\0")
+        for name, value in zip(words[::2], words[1::2], strict=False):
+            if (name := name.strip(b"{}")) in (b"i", b"auth_authen"):
+                self._macros[name] = value.decode(errors="replace")
+
+    def _enforce_limits(self) -> None:
+        if self._message and (refusal := self._refusal_of(self._message)):
+            self._message, self._refusal = None, refusal
+        if not self._message:
+            self.hold(0)
+
+    def _refusal_of(self, message: Message) -> bytes | None:
+        limits = self.service.settings.limits
+        if message.size > limits.message_bytes:
+            log.warning("refused", protocol="milter", remedy="raise limits.message_bytes")
+            return TOO_LARGE
+        if len(message.verdict_fields) > MOST_VERDICT_FIELDS:
+            log.warning("refused", protocol="milter", problem="too many forged verdict fields")
+            return TOO_MANY_FIELDS
+        if len(message.recipients) > limits.recipients:
+            self.service.defer("too_large", protocol="milter", remedy="raise limits.recipients")
+            return wire.TEMPFAIL
+        if not self.hold(message.memory):
+            self.service.defer("overload", protocol="milter", remedy="raise limits.bytes_in_flight")
+            return wire.TEMPFAIL
+        return None
+
+    def _end_message(self) -> None:
+        self._enforce_limits()
+        if self._message:
+            self._filter(self._message)
+        elif self._refusal:
+            self.transport.write(self._refusal)
+        self._forget_message()
+
+    def _filter(self, message: Message) -> None:
+        raw, envelope = message.raw(), message.envelope(self._client, self._macros)
+        screening = self.service.screen(raw, envelope)
+        decision = screening.site
+        if decision.reject:
+            reply, action = SPAM, Action.REJECTED
+        else:
+            edits = edits_for(screening, decision, self.service.settings)
+            reply, action = b"".join([*message.edit_packets(edits), wire.CONTINUE]), None
+        self.service.record("milter", raw, envelope, screening, decision, action)
+        self.transport.write(reply)
+
+    def _forget_message(self) -> None:
+        self._message = self._refusal = None
+        self._macros.clear()
+
+
+def _client_address(data: bytes) -> str | None:
+    """After the host name come a family letter, a two-byte port and the address."""
+    rest = data.partition(b"\0")[2]
+    if rest[:1] not in (b"4", b"6"):
+        return None
+    return rest[3:].partition(b"\0")[0].decode(errors="replace").removeprefix("IPv6:") or None

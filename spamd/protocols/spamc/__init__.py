@@ -1,0 +1,1 @@
+"""SpamAssassin's protocol: for spamc and Exim, and for our own commands on the local socket."""
