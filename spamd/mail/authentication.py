@@ -1,0 +1,145 @@
+"""Read the SPF, DKIM and DMARC results that the site's own server recorded (RFC 8601).
+
+Nothing is verified here. Whatever is malformed or ambiguous vouches for nobody.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from spamd.mail.extract import Extract
+
+MAX_FIELD_CHARS = 16_384
+MAX_RESULTS = 32
+
+# The property that names the domain which each method checked.
+_CHECKED = {
+    "spf": ("smtp.mailfrom",),
+    "dkim": ("header.d", "header.i"),
+    "dmarc": ("header.from",),
+}
+# The site's server writes above all that the sender wrote, and above its own Received field.
+_END_OF_OUR_FIELDS = frozenset({"received", "from", "to", "subject", "date", "message-id"})
+
+_LEXEME = re.compile(r'\\.?|[()"]|[^\\()"]+', re.DOTALL)
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_CLAUSE = re.compile(rf'(?:{_QUOTED}|[^;"])+')
+_PAIR = re.compile(rf'\s*([\w.-]+)(?:\s*/\s*\d+)?\s*=\s*((?:{_QUOTED}|[^\s"])+)')
+_ADDRESS = r'[^\s<>@,;:"]+@[^\s<>@,;:"]+'
+_MAILBOX = re.compile(rf'(?:{_QUOTED}|[^<>@,;:"])*<({_ADDRESS})>|({_ADDRESS})')
+
+
+class Result(msgspec.Struct, array_like=True, frozen=True):
+    """One check, such as ("dkim", "pass", "example.com"). The domain may be empty."""
+
+    method: str
+    outcome: str
+    domain: str
+
+
+class Authentication(msgspec.Struct, frozen=True):
+    results: tuple[Result, ...] = ()
+
+    @property
+    def spf(self) -> str:
+        return self._outcome("spf")
+
+    @property
+    def dkim(self) -> str:
+        return self._outcome("dkim")
+
+    @property
+    def dmarc(self) -> str:
+        return self._outcome("dmarc")
+
+    def vouches_for(self, domain: str) -> bool:
+        """Whether DMARC passed for `domain`, or DKIM or SPF for it or a domain above it.
+
+        A pass for a domain below it does not count: that may be a customer's, and only DMARC
+        knows whether the owner allows it. A DMARC failure overrules the other methods.
+        """
+        domain = domain.lower().rstrip(".")
+        if not domain or Result("dmarc", "fail", domain) in self.results:
+            return False
+        return any(
+            checked == domain or (method != "dmarc" and _is_below(domain, checked))
+            for method, outcome, checked in map(msgspec.structs.astuple, self.results)
+            if outcome == "pass"
+        )
+
+    def _outcome(self, method: str) -> str:
+        """The method's outcome, or "none". One good signature among several is a pass."""
+        outcomes = [result.outcome for result in self.results if result.method == method]
+        return "pass" if "pass" in outcomes else next(iter(outcomes), "none")
+
+
+def read_authentication(lines: Iterable[str], authserv_id: str) -> Authentication | None:
+    """The results that `authserv_id` put on top of these header lines; None if it put none."""
+    fields = list(_our_fields(lines, authserv_id.lower()))
+    if not fields:
+        return None
+    results: list[Result] = []
+    for clauses in fields:
+        # Each checker may write its own field, but a lower one never overrules a higher one.
+        settled = {result.method for result in results}
+        results += [r for r in map(_result, clauses) if r and r.method not in settled]
+    return Authentication(tuple(results[:MAX_RESULTS]))
+
+
+def from_address(extract: "Extract") -> str | None:
+    """The one address of From, in lower case; None if there is none or it is ambiguous."""
+    mailbox = _MAILBOX.fullmatch(_without_comments(extract.raw_sender).strip())
+    return (mailbox[1] or mailbox[2]).lower() if mailbox else None
+
+
+def _is_below(domain: str, parent: str) -> bool:
+    return "." in parent and domain.endswith("." + parent)
+
+
+def _our_fields(lines: Iterable[str], authserv_id: str) -> Iterator[list[str]]:
+    for line in lines:
+        name, _, value = line.partition(":")
+        name = name.rstrip().lower()
+        if name in _END_OF_OUR_FIELDS:
+            return
+        if name == "authentication-results" and len(value) <= MAX_FIELD_CHARS:
+            server, *clauses = _CLAUSE.findall(_without_comments(value.lower())) or [""]
+            if server.replace('"', "").split()[:1] == [authserv_id]:  # a version may follow
+                yield clauses
+
+
+def _result(clause: str) -> Result | None:
+    pairs = list(iter(_PAIR.scanner(clause).match, None))  # type: ignore[attr-defined]
+    if not pairs or pairs[0][1] not in _CHECKED:
+        return None
+    method, outcome = pairs[0].groups()
+    properties = dict(pair.groups() for pair in reversed(pairs))
+    checked = next((properties[name] for name in _CHECKED[method] if name in properties), "")
+    domain = checked.rpartition("@")[2].strip('"').rstrip(".")
+    if not outcome.isalpha():
+        return None
+    return Result(
+        method, outcome[:16], domain if domain.isprintable() and len(domain) < 254 else ""
+    )
+
+
+def _without_comments(value: str) -> str:
+    """Drop the nested comments of RFC 5322 section 3.2.2. An unbalanced value comes back empty."""
+    kept = []
+    depth = 0
+    quoted = False
+    for lexeme in _LEXEME.findall(value):
+        if lexeme == "(" and not quoted:
+            depth += 1
+        elif lexeme == ")" and not quoted:
+            if not depth:
+                return ""
+            depth -= 1
+            kept.append(" ")
+        elif not depth:
+            quoted ^= lexeme == '"'
+            kept.append(lexeme)
+    return "" if depth or quoted else "".join(kept)

@@ -1,0 +1,103 @@
+"""Undo transfer encodings, charsets and encoded words. Damage costs characters, never an error."""
+
+import binascii
+import codecs
+import re
+from functools import lru_cache
+
+import webencodings
+
+# Where mail differs from the web. A sender who says ASCII and sends more has declared nothing.
+_MAIL_LABELS = {
+    **dict.fromkeys(["", "us-ascii", "ascii", "ansi_x3.4-1968"], "utf-8"),
+    **dict.fromkeys(["utf-7", "unicode-1-1-utf-7"], "utf-7"),
+    **dict.fromkeys(["iso-2022-kr", "csiso2022kr"], "iso2022_kr"),
+    **dict.fromkeys(["cp936", "ms936", "windows-936", "euc-cn", "gb2312_charset"], "gb18030"),
+    **dict.fromkeys(["cp950", "big-5", "chinesebig5"], "cp950"),
+    **dict.fromkeys(["cp949", "ms949", "uhc", "ks_c_5601"], "cp949"),
+    **{label: label for label in ["cp437", "cp850", "cp852", "cp874", "cp932", "utf-32"]},
+    "hz-gb-2312": "hz",
+    "iso-2022-jp-2": "iso2022_jp_2",
+    "utf-16": "utf-16",
+}
+# Python's codecs of these names are narrower than what senders mean by them.
+_WIDER_CODECS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
+_NOT_CHARSETS = ("replacement", "x-user-defined")
+
+_BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+_NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
+_MAX_BASE64_RUNS = 100_000
+_ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
+_ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# A byte that its charset does not allow is most often Western, and is evidence in any case.
+codecs.register_error("spamd.windows-1252", _as_windows_1252)
+
+
+def decode_text(data: bytes, charset: str) -> str:
+    """Text in the charset that its label means; UTF-8 if the label is missing or unknown."""
+    return data.decode(_codec(charset[:64]), "spamd.windows-1252")
+
+
+@lru_cache(maxsize=256)
+def _codec(label: str) -> str:
+    label = label.partition("*")[0].lower()  # RFC 2231 section 5: a language may follow
+    if label in _MAIL_LABELS:
+        return _MAIL_LABELS[label]
+    encoding = webencodings.lookup(label) if label.isascii() else None
+    if encoding is None or encoding.name in _NOT_CHARSETS:
+        return "utf-8"
+    name: str = encoding.codec_info.name
+    return _WIDER_CODECS.get(name, name)
+
+
+def without_mbox_escapes(data: bytes) -> bytes:
+    """Drop every `>` before `From `, since nobody can tell how many of them an mbox added."""
+    return _ESCAPED_FROM.sub(b"", data) if b">From " in data else data
+
+
+def decode_transfer(data: bytes, encoding: str) -> bytes:
+    if encoding == "base64":
+        return _decode_base64(data)
+    data = without_mbox_escapes(data)
+    if encoding == "quoted-printable":
+        return binascii.a2b_qp(data.replace(b"\r", b"").rstrip())
+    return data
+
+
+def _decode_base64(data: bytes) -> bytes:
+    # Some senders pad every line, and others nothing.
+    runs = data.translate(None, _NOT_BASE64).split(b"=", _MAX_BASE64_RUNS)
+    runs[-1] = runs[-1].replace(b"=", b"")
+    whole_runs = (run[:-1] if len(run) % 4 == 1 else run for run in runs if run)
+    return b"".join([binascii.a2b_base64(run + b"==") for run in whole_runs])
+
+
+def decode_field(value: str, charset: str) -> str:
+    """Decode encoded words (RFC 2047), and raw bytes that are not UTF-8 as `charset`."""
+    if "\x1b" in value or (not value.isascii() and _RAW_BYTE.search(value)):
+        value = decode_text(value.encode("utf-8", "surrogateescape"), charset)
+    return _decode_words(value) if "=?" in value else value
+
+
+def _decode_words(value: str) -> str:
+    first, *pieces = _ENCODED_WORD.split(value)
+    decoded = [first]
+    pending = b""
+    for at in range(0, len(pieces), 4):
+        charset, encoding, payload, after = pieces[at : at + 4]
+        data = payload.encode("utf-8", "replace")
+        pending += _decode_base64(data) if encoding in "bB" else binascii.a2b_qp(data, header=True)
+        adjacent = at + 4 < len(pieces) and not after.strip()
+        # Senders cut words in the middle of a character, so neighbours are decoded together.
+        if not (adjacent and pieces[at + 4] == charset):
+            decoded += [decode_text(pending, charset), "" if adjacent else after]
+            pending = b""
+    return "".join(decoded)

@@ -1,0 +1,127 @@
+"""Add and remove header fields and tag the subject, leaving every other byte as it was.
+
+Mail programs disagree on where a damaged header ends. So fields are removed from all that any of
+them might take for the header: up to the first empty line, and after a bare CR too.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from spamd.mail.fields import is_verdict_field
+from spamd.mail.header import (
+    MAX_HEADER_BYTES,
+    read_top_header,
+    skip_envelope_lines,
+    with_line_feeds,
+)
+from spamd.mail.subject import tag_note, tag_subject
+
+__all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
+
+_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
+_NEXT_FIELD = re.compile(rb"[\r\n]" + _FIELD.pattern)
+_FIELD_END = re.compile(rb"(?<!\r)\r*+\n(?![ \t])|\r(?![ \t\r\n])|\r(?=\r[^\r\n])")
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
+_LINE_BREAK = re.compile(r"[\r\n]\s*")
+
+
+class Edits(NamedTuple):
+    add: Sequence[tuple[str, str]]
+    remove: Callable[[str], bool]
+    """Given a field's name in lower case."""
+    subject_tag: str | None = None
+
+
+class _Field(NamedTuple):
+    name: str
+    start: int
+    value_start: int
+    value_end: int
+    end: int
+
+
+def edit(raw: bytes, edits: Edits) -> tuple[bytes, memoryview]:
+    """The edited message in two pieces: a new head, and the rest, which is not copied."""
+    lines = with_line_feeds(raw)
+    start, end = _header_bounds(lines)
+    has_header = _FIELD.match(lines, start) is not None
+    tag = edits.subject_tag
+    head = bytearray()
+    position = start
+
+    def is_wanted(name: str) -> bool:
+        return edits.remove(name) or (name == "subject" and has_header and bool(tag))
+
+    for field in _find_fields(lines, start, end, is_wanted):
+        if tag and field.name == "subject":
+            head += raw[position : field.value_start]
+            head += tag_subject(raw[field.value_start : field.value_end] or b" ", tag)
+            position, tag = field.value_end, None
+        else:
+            head += raw[position : field.start]
+            if head.endswith(b"\r") and raw.endswith(b"\n", 0, field.end):
+                _end_line(head, raw[field.value_end : field.end])
+            position = field.end
+    if end - position <= MAX_HEADER_BYTES:
+        head += raw[position:end]
+        position = end
+
+    line_end = _line_end(raw, lines, start)
+    ours = [_format(name, value, line_end) for name, value in edits.add]
+    if tag:
+        ours.append(b"Subject: " + tag_subject(b"", tag) + line_end)
+    if ours and not has_header and not lines.startswith((b"\n", b"\r\n"), start):
+        ours.append(line_end)  # or the text's first line would run on from our last field
+    return b"".join([raw[:start], *ours, head]), memoryview(raw)[position:]
+
+
+def field_values(raw: bytes, lower_name: str) -> list[bytes]:
+    """The unfolded values of the header's fields of this name, from the top."""
+    values = read_top_header(with_line_feeds(raw)).values(lower_name)
+    return [value.encode("utf-8", "surrogateescape") for value in values]
+
+
+def _header_bounds(lines: bytes) -> tuple[int, int]:
+    """From after any mbox `From ` line to after the first empty line."""
+    start = skip_envelope_lines(lines)
+    if lines.startswith((b"\n", b"\r\n"), start):
+        return start, lines.index(b"\n", start) + 1
+    empty = _EMPTY_LINE.search(lines, start)
+    return start, empty.end() if empty else len(lines)
+
+
+def _find_fields(
+    lines: bytes, start: int, end: int, is_wanted: Callable[[str], bool]
+) -> Iterator[_Field]:
+    first = _FIELD.match(lines, start, end)
+    for match in chain([first] if first else [], _NEXT_FIELD.finditer(lines, start, end)):
+        name = match[1].decode().lower()
+        if is_wanted(name):
+            ending = _FIELD_END.search(lines, match.end(), end)
+            value_end, field_end = ending.span() if ending else (end, end)
+            field_start = match.start() + (match is not first)
+            yield _Field(name, field_start, match.end(), value_end, field_end)
+
+
+def _end_line(head: bytearray, line_end: bytes) -> None:
+    """Give a line back the ending that went with a field removed from behind a bare CR."""
+    while head.endswith(b"\r"):
+        head.pop()
+    if head and not head.endswith(b"\n"):
+        head += line_end
+
+
+def _line_end(raw: bytes, lines: bytes, start: int) -> bytes:
+    """How the header's first line ends. An mbox `From ` line may end in another way."""
+    found = lines.find(b"\n", start)
+    if found < 0:
+        return b"\r\n"
+    return b"\r\n" if raw.endswith(b"\r\n", 0, found + 1) else raw[found : found + 1]
+
+
+def _format(name: str, value: str, line_end: bytes) -> bytes:
+    """One field, whatever the value holds: a line break in it becomes a fold."""
+    folds = [line.encode("utf-8", "surrogateescape") for line in _LINE_BREAK.split(value.rstrip())]
+    return b"%b: %b%b" % (name.encode(), (line_end + b"\t").join(folds), line_end)

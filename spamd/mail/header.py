@@ -1,0 +1,90 @@
+"""Find where a header starts and ends, and cut it into unfolded lines, however damaged it is."""
+
+import re
+from typing import NamedTuple
+
+MAX_HEADER_BYTES = 1024 * 1024
+BOM = b"\xef\xbb\xbf"
+
+# Space before the colon is obsolete but legal (RFC 5322 section 4.5). It counts only after a
+# name that is spelled like a field's, so that "note : ..." in a bare text stays text.
+_NAME = rb"(?:[!-9;-~]++:(?!//)|(?:\xef\xbb\xbf)?(?:[A-Z]|[a-z]++-)[\w-]*+[ \t]*+:)"
+FIELD_START = re.compile(_NAME)
+EMPTY_LINE = re.compile(rb"\n\r*+\n")
+_END_OF_FIELDS = re.compile(rb"\n(?![ \t]|%b)" % _NAME)
+_FIELD_AFTER_CR = re.compile(rb"\r(?=%b)" % _NAME)
+_SURELY_A_FIELD = re.compile(
+    r"(?:from|to|cc|subject|date|received|sender|references|precedence|[a-z]++-[\w-]++):",
+    re.IGNORECASE | re.ASCII,
+)
+_ENVELOPE_LINE = re.compile(
+    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\n]{0,999} \d\d?:\d\d[^\n]{0,99}\n"
+    rb"|[^\n]{0,999}\n(?=%b))" % _NAME
+)
+
+
+class Header(NamedTuple):
+    lines: list[str]
+    """`Name: value`, unfolded. Bytes that are not UTF-8 are held as surrogate escapes."""
+    body_start: int
+    stray_text: str = ""
+    """Lines between the fields that are not fields themselves."""
+
+    def values(self, lower_name: str) -> list[str]:
+        fields = (line.partition(":") for line in self.lines)
+        return [value.strip() for name, _, value in fields if name.rstrip().lower() == lower_name]
+
+
+def with_line_feeds(raw: bytes) -> bytes:
+    """The message itself, unless all its lines end in a bare CR."""
+    return raw if b"\n" in raw else raw.replace(b"\r", b"\n")
+
+
+def skip_envelope_lines(raw: bytes, start: int = 0) -> int:
+    """The offset after the `From sender date` line of an mbox, and a second from an earlier one."""
+    for _ in range(2):
+        line = _ENVELOPE_LINE.match(raw, start)
+        if line is None:
+            break
+        start = line.end()
+    return start
+
+
+def read_top_header(raw: bytes) -> Header:
+    start = skip_envelope_lines(raw)
+    if raw.startswith(BOM, start):
+        start += len(BOM)
+    return read_header(raw, start, len(raw))
+
+
+def read_header(raw: bytes, start: int, end: int) -> Header:
+    """The header at `start`. As in Postfix, text that does not open with a field has none."""
+    end = min(end, start + MAX_HEADER_BYTES)
+    if not FIELD_START.match(raw, start, end):
+        return Header([], start)
+    last = _END_OF_FIELDS.search(raw, start, end)
+    if last is None:
+        return Header(_unfold(raw[start:end]), end)
+    stop = last.start()
+    lines = _unfold(raw[start:stop])
+    empty = EMPTY_LINE.search(raw, stop, end)
+    if empty is None:
+        return Header(lines, stop + 1)
+    if empty.start() == stop:
+        return Header(lines, empty.end())
+    # Either the body began with no empty line, or the header goes on after a broken line.
+    rest = _unfold(raw[stop + 1 : empty.start()])
+    if not _SURELY_A_FIELD.match(rest[-1]) or any(line.startswith("--") for line in rest):
+        return Header(lines, stop + 1)
+    stray: list[str] = []
+    for line in rest:
+        (lines if _SURELY_A_FIELD.match(line) else stray).append(line)
+    return Header(lines, empty.end(), "\n".join(stray))
+
+
+def _unfold(block: bytes) -> list[str]:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n")
+        block = _FIELD_AFTER_CR.sub(b"\n", block).replace(b"\r", b"")
+    text = block.decode("utf-8", "surrogateescape").replace("\ufeff", "")
+    return text.replace("\t", " ").replace("\n ", " ").split("\n")

@@ -1,0 +1,86 @@
+"""Recognise one message in all its copies, so that it is one lesson however often it is taught.
+
+Ledgers hold these digests for years: a change here makes every taught message look new.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from spamd.mail.decoding import decode_field, decode_transfer, without_mbox_escapes
+from spamd.mail.editing import Edits, edit, field_values
+from spamd.mail.header import read_top_header, with_line_feeds
+from spamd.mail.mime import Structure, describe_part
+from spamd.mail.subject import TAG_FIELD, without_tags
+
+# A list of what counts, since no list of what filters and mail stores add could be complete.
+_IDENTIFYING = frozenset(
+    {"from", "sender", "reply-to", "to", "cc", "date", "message-id", "in-reply-to", "list-id"}
+    | {"content-type", "content-transfer-encoding", "content-disposition"}
+)
+_BLOCK_BYTES = 1024 * 1024
+_TEXT = re.compile(rb"\S")
+_WRAPPER_BYTES = 64 * 1024  # SpamAssassin's header and report are a few kilobytes
+
+
+def identity(raw: bytes) -> bytes:
+    """16 bytes that cover the sender's main fields and the whole body, attachments included."""
+    raw = with_line_feeds(raw)
+    header = read_top_header(raw)
+    fields = []
+    first: dict[str, str] = {}
+    for line in header.lines:
+        name, _, value = line.partition(":")
+        name = name.rstrip().lower()
+        if name in _IDENTIFYING:
+            fields.append(f"{name}:{''.join(value.split())}")
+        elif name in ("subject", TAG_FIELD):
+            first.setdefault(name, decode_field(value, ""))
+    subject = without_tags(first.get("subject", ""), first.get(TAG_FIELD, ""))
+    head = "\n".join([" ".join(subject.split()), *sorted(fields), "", header.stray_text])
+    digest = hashlib.sha256(head.encode("utf-8", "surrogatepass"))
+    for block in _body_blocks(raw, header.body_start):
+        digest.update(without_mbox_escapes(block.replace(b"\r", b"")))
+    return digest.digest()[:16]
+
+
+def _body_blocks(raw: bytes, start: int) -> Iterator[bytes]:
+    """The body in blocks of whole lines, without the white space around it."""
+    end = len(raw)
+    while end > start:
+        block_start = max(start, end - 4096)
+        end = block_start + len(raw[block_start:end].rstrip())
+        if end > block_start:
+            break
+    text = _TEXT.search(raw, start, end)
+    start = text.start() if text else end
+    while start < end:
+        stop = raw.find(b"\n", start + _BLOCK_BYTES, end) + 1 or end
+        yield raw[start:stop]
+        start = stop
+
+
+def original(raw: bytes) -> bytes:
+    """The message as it was before SpamAssassin wrapped it in a report or rewrote its subject."""
+    if raw.find(b"x-spam-type=original", 0, _WRAPPER_BYTES) >= 0:
+        header = read_top_header(raw)
+        parts = Structure(raw, describe_part(header.lines, header.body_start, len(raw))).parts
+        # The wrapper, the report, the original. One that lies deeper was forwarded by someone.
+        if len(parts) > 2 and parts[2].parameters.get("x-spam-type") == "original":
+            wrapped = raw[parts[2].start : parts[2].end]
+            if parts[0].content_type == "multipart/mixed" and not parts[1].is_container:
+                return decode_transfer(wrapped, parts[2].encoding)
+    if raw.find(b"\nX-Spam-Prev-Subject:", 0, _WRAPPER_BYTES) >= 0:
+        return _with_previous_subject(raw)
+    return raw
+
+
+def _with_previous_subject(raw: bytes) -> bytes:
+    previous = field_values(raw, "x-spam-prev-subject")[:1]
+    current = field_values(raw, "subject")[:1]
+    if previous == [b"(nonexistent)"]:
+        previous = [b""]
+    if not (previous and current and current[0].endswith(previous[0])):
+        return raw
+    restored = [("Subject", previous[0].decode("utf-8", "surrogateescape"))]
+    return b"".join(edit(raw, Edits(restored, {"subject", "x-spam-prev-subject"}.__contains__)))
