@@ -95,7 +95,9 @@ def switch_to(connection: Connection, table: Table) -> None:
 
 
 def counted_as(connection: Connection, identity: bytes) -> bool | None:
-    return connection.scalar(select(counted.c.is_spam).where(counted.c.identity == identity))
+    return connection.scalars(
+        select(counted.c.is_spam).where(counted.c.identity == identity)
+    ).first()
 
 
 def all_counted(connection: Connection) -> dict[bytes, bool]:
@@ -127,4 +129,4 @@ def _all(table: Table) -> Select[int, int, int, float, float]:
 
 def _rows(connection: Connection, query: Select[int, int, int, float, float]) -> Rows:
     with connection.execute(query) as result:
-        return np.fromiter(result.cursor, ROW)  # the driver's plain tuples, which NumPy takes
+        return np.array(result.cursor.fetchall(), ROW)  # NumPy takes the driver's plain tuples

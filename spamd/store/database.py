@@ -27,7 +27,7 @@ class DatabaseError(SpamdError):
 
 
 def open_database(settings: Settings, *, patience: float = 60) -> "Database":
-    """The site's database, at the current version. A writer waits `patience` seconds for another."""
+    """The site's database, migrated. A writer waits `patience` seconds for another."""
     database = _database(settings, patience)
     try:
         database.prepare()
@@ -78,7 +78,7 @@ class Database(ABC):
                 return
         with self.lock("migration"), self.writing() as connection:
             if not schema.is_current(connection, self.name):
-                schema.upgrade(connection)
+                schema.make_current(connection)
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:

@@ -1,7 +1,7 @@
 """Add lessons to the ledger, and read the ones that stand."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, exists, func, select
@@ -67,7 +67,7 @@ def append(
 
 def labels(connection: Connection, scope: str, identities: Iterable[bytes]) -> dict[bytes, bool]:
     """The labels that stand in `scope` for these messages."""
-    found = {}
+    found: dict[bytes, bool] = {}
     for chunk in chunks(identities):
         # With the scope in the query, SQLite would choose to read all the lessons of that scope.
         query = select(lessons.c.scope, lessons.c.identity, lessons.c.is_spam)
@@ -85,8 +85,9 @@ def all_labels(connection: Connection) -> dict[str, dict[bytes, bool]]:
     return scopes
 
 
-def extracts(connection: Connection, identities: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    yield from connection.execute(select(messages).where(messages.c.identity.in_(identities)))
+def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes, bytes]:
+    queries = (select(messages).where(messages.c.identity.in_(part)) for part in chunks(identities))
+    return {row.identity: row.extract for query in queries for row in connection.execute(query)}
 
 
 def single_site_lessons(connection: Connection, after: int) -> list[Entry]:

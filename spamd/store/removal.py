@@ -21,7 +21,7 @@ class Selection(NamedTuple):
     before: float | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        conditions = []
+        conditions: list[ColumnElement[bool]] = []
         if self.batches:
             conditions.append(batches.c.id.in_(self.batches))
         if self.teacher is not None:
@@ -87,9 +87,13 @@ def on_messages(connection: Connection, identities: Iterable[bytes]) -> list[Cho
     return [Chosen(*row) for query in queries for row in connection.execute(query)]
 
 
-def expired(connection: Connection, before: float, site_floor: int, user_floor: int) -> list[Chosen]:
-    """The lessons on messages last labelled `before`, but for the newest of each scope and class."""
-    place = func.row_number().over((lessons.c.scope, lessons.c.is_spam), lessons.c.id.desc())
+def expired(
+    connection: Connection, before: float, site_floor: int, user_floor: int
+) -> list[Chosen]:
+    """The lessons on messages last labelled `before`, but for each scope's newest of a class."""
+    place = func.row_number().over(
+        partition_by=(lessons.c.scope, lessons.c.is_spam), order_by=lessons.c.id.desc()
+    )
     ranked = (
         select(lessons.c.scope, lessons.c.identity, batches.c.taught_at, place.label("place"))
         .join_from(lessons, batches)

@@ -3,10 +3,12 @@
 A migration's revision is the number that starts its file name.
 """
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from spamd.errors import SpamdError
 from spamd.files import shipped
+from spamd.store import history_tables  # noqa: F401 - adds its tables to the metadata
+from spamd.store.tables import metadata, state
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -19,7 +21,7 @@ def revisions() -> list[str]:
 def version_of(connection: Connection) -> str | None:
     if not inspect(connection).has_table(_version.name):
         return None
-    return connection.scalar(select(_version.c.version_num))
+    return connection.execute(select(_version.c.version_num)).scalar()
 
 
 def is_current(connection: Connection, name: str) -> bool:
@@ -32,8 +34,20 @@ def is_current(connection: Connection, name: str) -> bool:
     return version == known[-1]
 
 
-def upgrade(connection: Connection, to: str = "head") -> None:
+def make_current(connection: Connection) -> None:
     """Runs in the caller's transaction, so a migration that is killed leaves no trace."""
+    if version_of(connection):
+        migrate(connection)
+        return
+    # A new database gets the outcome of the migrations directly, in a tenth of the time.
+    for tables in (metadata, _version.metadata):
+        tables.create_all(connection, checkfirst=False)
+    numbers = {column.name: 0 for column in state.columns if not column.nullable}
+    connection.execute(insert(state).values(numbers | {"id": 1, "rebuild_id": ""}))
+    connection.execute(insert(_version).values(version_num=revisions()[-1]))
+
+
+def migrate(connection: Connection, to: str = "head") -> None:
     from alembic import command, config  # slow to import, and seldom needed
 
     alembic = config.Config(attributes={"connection": connection})

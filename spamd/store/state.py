@@ -42,7 +42,9 @@ _LOCK = _READ.with_for_update()
 
 def read_state(connection: Connection, query: Executable = _READ) -> State:
     *plain, base_summary, summary = connection.execute(query).one()
-    summaries = (text and msgspec.json.decode(text, type=Summary) for text in (base_summary, summary))
+    summaries = (
+        text and msgspec.json.decode(text, type=Summary) for text in (base_summary, summary)
+    )
     return State(*plain, *summaries)
 
 

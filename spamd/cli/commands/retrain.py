@@ -1,0 +1,22 @@
+"""`spamd retrain`: expire old lessons, and rebuild the model from the rest."""
+
+from argparse import Namespace
+
+from spamd.cli.output import say, say_json
+from spamd.learning.teacher import Teacher
+from spamd.learning.trainer import Trainer
+from spamd.settings.schema import Settings
+from spamd.store.database import open_database
+from spamd.text import counted
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    with open_database(settings) as database:
+        trainer = Trainer(settings, database)
+        expired = trainer.expire()
+        trainer.publish(trainer.rebuild(always=True))
+        spam, ham, tokens, *_ = Teacher(settings, database).status()
+    if arguments.json:
+        say_json({"spam": spam, "ham": ham, "tokens": tokens, "expired": expired})
+    else:
+        say(f"Rebuilt from {spam:,} spam and {ham:,} ham; {counted(expired, 'lesson')} expired.")

@@ -1,0 +1,96 @@
+"""Compute the model afresh from the ledger, and swap it in.
+
+Other writers carry on meanwhile, and until the last short transaction the old model stays whole.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from spamd.bayes.model import Model, Summary
+from spamd.bayes.token_spool import TokenSpool
+from spamd.bayes.tokenizer import Tokenizer
+from spamd.bayes.tokens import Tokens
+from spamd.bayes.training import Example
+from spamd.bayes.vetting import rebuild_with_users
+from spamd.files import private_folder
+from spamd.learning.counting import count_now
+from spamd.mail.extract import unpack
+from spamd.settings.schema import Settings
+from spamd.store import counts, ledger
+from spamd.store.bulk import chunks
+from spamd.store.database import Database, DatabaseError
+from spamd.store.ledger import SITE
+from spamd.store.state import State, changing, read_state
+
+PROVISIONAL_SHARE = 0.02
+
+
+def is_due(state: State) -> bool:
+    return state.rebuild_requests > 0 or state.new_lessons > PROVISIONAL_SHARE * state.ledger_size
+
+
+def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) -> Model:
+    """The caller must hold the database's rebuild lock."""
+    with database.reading() as connection:
+        seen = read_state(connection)
+        scopes = ledger.all_labels(connection)
+    with TokenSpool(private_folder(settings.state_dir)) as spool:
+        tokens = _tokenize(database, tokenizer, spool, scopes.values())
+        examples = {scope: _examples(labels, tokens) for scope, labels in scopes.items()}
+        model, included = rebuild_with_users(examples.pop(SITE), examples, tokenizer.fingerprint)
+    rebuild_id = os.urandom(8).hex()
+    table = counts.fill_next_table(database, rebuild_id, model.rows())
+    with changing(database) as (connection, state):
+        if state.rebuild_id != seen.rebuild_id:  # our lock went with a lost connection
+            raise DatabaseError(f"database {database.name}: another rebuild came first; try again")
+        counts.switch_to(connection, table)
+        _mark_counted(connection, {example.identity: example.is_spam for example in included})
+        summary = _stamped(model.summary, state)
+        state.base_summary = state.summary = summary
+        state.rebuild_id = rebuild_id
+        state.retrained_at = state.retrained_at or summary.updated_at
+        state.rebuilt_through = seen.last_lesson
+        state.rebuild_requests -= seen.rebuild_requests
+        state.ledger_size = sum(map(len, scopes.values()))
+        count_now(connection, state, tokenizer, after=seen.last_lesson)
+    return Model(summary, model.base)
+
+
+def _tokenize(
+    database: Database,
+    tokenizer: Tokenizer,
+    spool: TokenSpool,
+    scopes: Iterable[Mapping[bytes, bool]],
+) -> dict[bytes, Callable[[], Tokens]]:
+    """Each message once, however many taught it."""
+    tokens = {}
+    for chunk in chunks(dict.fromkeys(identity for labels in scopes for identity in labels)):
+        with database.reading() as connection:
+            extracts = ledger.extracts(connection, chunk)
+        for identity, packed in extracts.items():
+            tokens[identity] = spool.keep(tokenizer.tokenize(unpack(packed)))
+    return tokens
+
+
+def _examples(
+    labels: Mapping[bytes, bool], tokens: Mapping[bytes, Callable[[], Tokens]]
+) -> list[Example]:
+    """Oldest first. Whoever forgot a message just now has also asked for another rebuild."""
+    return [Example(key, is_spam, tokens[key]) for key, is_spam in labels.items() if key in tokens]
+
+
+def _mark_counted(connection: Connection, labels: dict[bytes, bool]) -> None:
+    before = counts.all_counted(connection)
+    changed = (key for key in before.keys() | labels.keys() if before.get(key) != labels.get(key))
+    counts.mark_counted(connection, {key: labels.get(key) for key in changed})
+
+
+def _stamped(summary: Summary, state: State) -> Summary:
+    generation = (state.summary.generation if state.summary else 0) + 1
+    return replace(
+        summary, generation=generation, base_generation=generation, updated_at=time.time()
+    )
