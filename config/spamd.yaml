@@ -47,9 +47,9 @@ spamc:                      # SpamAssassin's protocol, for spamc and Exim
   allow_tell: false         # whether its clients may teach
 
 local:                      # for `spamd filter`, and for `spamd learn` run by a mail user
-  listen: null              # by default unix:spamd.sock in state_dir
+  listen: null              # by default in state_dir, which no other user can enter
   mode: "0666"
-  teachers: []              # Unix users who may teach, besides root and the daemon's own
+  teachers: []              # logins, uids or group:NAME; root and the daemon's user always may
 
 http:                       # /metrics, /healthz, /readyz and the console
   listen: 127.0.0.1:9783

@@ -5,6 +5,7 @@ other mail keeps the site's score exactly. So a user who only ever reports spam 
 """
 
 import hashlib
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,25 +14,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.bayes.model import Model
-from spamd.bayes.scoring import Score
+from spamd.bayes.scoring import Score, adaptive_score
 from spamd.bayes.tokens import Ids, Kind, Tokens, kind_edges
 from spamd.bayes.training import Example
 from spamd.files import replacing
 
 # A sketch samples the tokens of the header and of the text, and keeps the low 16 bits of each id.
 HEADER_SAMPLE, TEXT_SAMPLE = 96, 160
-HEADER_SHARE = 0.4
+SAMPLE = HEADER_SAMPLE + TEXT_SAMPLE
 SKETCH = np.dtype(
     [
-        ("keys", "<u2", HEADER_SAMPLE + TEXT_SAMPLE),
-        ("shares", "<f4", HEADER_SAMPLE + TEXT_SAMPLE),  # add up to 1; rare tokens have more
+        ("keys", "<u2", SAMPLE),
+        ("shares", "<f4", SAMPLE),  # add up to 1; rare tokens have more
+        ("usual", "<f4"),  # the share that any message is likely to hold
+        ("size", "<f4"),  # all the lesson's tokens
         ("is_spam", "<u4"),
     ]
 )
 
-# Resemblance is the share of a sketch that a message holds.
-UNRELATED = 0.2  # up to here, a lesson has no say
-AKIN = 0.35  # here, it has as much say as the site; beyond, steeply more
+# Resemblance runs from 0 for any message to 1 for a copy.
+UNRELATED = 0.12  # up to here, a lesson has no say
+AKIN = 0.25  # here, it has as much say as the site; beyond, steeply more
 STEEPNESS = 3
 NEAREST = 3  # only so many lessons of each label have a say
 CONVICTION = 9.0  # the log odds toward which they pull
@@ -44,9 +47,7 @@ class Layer:
 
     def adjust(self, tokens: Tokens, site: Score) -> Score:
         """The user's score: `site` itself, unless the message resembles one of their lessons."""
-        present = np.zeros(1 << 16, np.bool_)
-        present[tokens.ids.astype(np.uint16)] = True
-        resemblance = np.vecdot(present.take(self.sketches["keys"]), self.sketches["shares"])
+        resemblance = self._resemblance(tokens.ids)
         if resemblance.max(initial=0) <= UNRELATED:
             return site
         say = (np.maximum(resemblance - UNRELATED, 0) / (AKIN - UNRELATED)) ** STEEPNESS
@@ -56,29 +57,53 @@ class Layer:
         after = (before + CONVICTION * (spam - ham)) / (1 + spam + ham)
         return site if abs(after - before) < NEGLIGIBLE else site._replace(log_odds=after)
 
+    def _resemblance(self, ids: Ids) -> NDArray[np.float32]:
+        present = np.zeros(1 << 16, np.bool_)
+        present[ids.astype(np.uint16)] = True
+        held = np.vecdot(present.take(self.sketches["keys"]), self.sketches["shares"])
+        usual = self.sketches["usual"]
+        # A long message holds all of a very short one by chance.
+        proportion = np.sqrt(np.minimum(self.sketches["size"] / max(len(ids), 1), 1))
+        resemblance: NDArray[np.float32] = (held - usual) / (1 - usual) * proportion
+        return resemblance
+
 
 def train_layer(site: Model, examples: Sequence[Example]) -> Layer:
     """`site` says which tokens are too common to tell messages apart."""
-    sketches = np.zeros(len(examples), SKETCH)
-    for sketch, example in zip(sketches, sorted(examples, key=lambda e: e[:2]), strict=True):
-        ids = example.tokens().ids
-        header, text = np.split(ids, [kind_edges(ids)[Kind.WORD]])
-        _fill(sketch, slice(HEADER_SAMPLE), header, HEADER_SHARE, site)
-        _fill(sketch, slice(HEADER_SAMPLE, None), text, 1 - HEADER_SHARE, site)
-        sketch["shares"] /= sketch["shares"].sum() or 1
-        sketch["is_spam"] = example.is_spam
-    return Layer(sketches)
+    in_order = sorted(examples, key=lambda example: example[:2])
+    return Layer(np.array([_sketch(site, example) for example in in_order], SKETCH))
 
 
-def _fill(sketch: np.void, part: slice, ids: Ids, share: float, site: Model) -> None:
-    keys, shares = sketch["keys"][part], sketch["shares"][part]
-    if size := min(len(ids), len(keys)):
-        sample = ids[np.arange(size) * len(ids) // size]  # ids are hashes, so any sample is fair
-        rows, lessons = site.lookup(sample), site.summary.spam + site.summary.ham
-        rarity = np.log((lessons + 2) / (rows["spam"] + rows["ham"] + 1)) ** 2
-        keys[:size] = sample.astype(np.uint16)
-        # A handful of tokens, such as a lone Content-Type, must not count as a whole header.
-        shares[:size] = rarity / rarity.sum() * share * min(1, 4 * size / len(keys))
+def _sketch(site: Model, example: Example) -> tuple[object, ...]:
+    tokens = example.tokens()
+    ids = tokens.ids
+    header, text = np.split(ids, [kind_edges(ids)[Kind.WORD]])
+    header, text = _sample(header, HEADER_SAMPLE), _sample(text, TEXT_SAMPLE)
+    sample = np.concatenate([header, text])
+    rows = site.lookup(sample)
+    frequency = (rows["spam"] + rows["ham"] + 1) / (site.summary.spam + site.summary.ham + 20)
+    shares = np.log(frequency) ** 2
+    shares /= shares.sum()
+    keys, padded = np.zeros(SAMPLE, np.uint16), np.zeros(SAMPLE)
+    keys[: len(sample)], padded[: len(sample)] = sample.astype(np.uint16), shares
+    usual = shares @ frequency
+    usual += (1 - usual) * _reticence(site, tokens, example.is_spam)
+    return keys, padded, usual, len(ids), example.is_spam
+
+
+def _reticence(site: Model, tokens: Tokens, is_spam: bool) -> float:
+    """How much closer than usual mail must be before this lesson speaks for it.
+
+    A short lesson says little about other mail, and spam that the site knows says nothing new.
+    """
+    known = adaptive_score(site, tokens).probability if is_spam else 0
+    return min(max(2 / math.sqrt(len(tokens.ids) + 1), known / 3), 0.5)
+
+
+def _sample(ids: Ids, most: int) -> Ids:
+    """Ids are hashes, so evenly spaced ones are a fair sample."""
+    size = min(len(ids), most)
+    return ids[np.arange(size) * len(ids) // max(size, 1)]
 
 
 class Layers:

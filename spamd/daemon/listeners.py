@@ -17,7 +17,6 @@ from spamd.settings.policy import Network
 from spamd.settings.schema import Settings
 from spamd.sockets import Address, connect, short_name
 
-LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
 BACKLOG = 1024
 _LOOPBACK = (Network("127.0.0.0/8"), Network("::1"))
 
@@ -26,17 +25,11 @@ def may_connect(host: str, settings: Settings) -> bool:
     return host == "127.0.0.1" or bool(network_of(host, _LOOPBACK + settings.allowed_networks))
 
 
-def addresses(settings: Settings) -> dict[str, Address]:
-    given = {name: getattr(settings, name).listen for name in LISTENERS}
-    given["local"] = settings.local_socket
-    return {name: address for name, address in given.items() if address}
-
-
 @contextmanager
 def listening(settings: Settings) -> Iterator[dict[str, socket.socket]]:
     with ExitStack() as stack:
         sockets = {}
-        for name, address in addresses(settings).items():
+        for name, address in settings.listeners.items():
             try:
                 sockets[name] = stack.enter_context(_bound(address, getattr(settings, name)))
             except OSError as error:

@@ -6,10 +6,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.daemon.listeners import LISTENERS
 from spamd.logs import log
 from spamd.settings.loading import load_settings
-from spamd.settings.schema import Settings
+from spamd.settings.schema import LISTENERS, Settings
 from spamd.settings.section import Section
 
 S = TypeVar("S", bound=Section)

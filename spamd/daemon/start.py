@@ -41,6 +41,6 @@ def _prepare_model(settings: Settings) -> None:
 
 
 def _publish(settings: Settings) -> None:
-    from spamd.learning.publishing import bring_up_to_date
+    from spamd.learning.trainer import bring_up_to_date
 
     bring_up_to_date(settings)

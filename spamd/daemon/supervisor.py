@@ -15,7 +15,6 @@ from spamd import __version__, metrics
 from spamd.daemon import learner, systemd, web, worker
 from spamd.daemon.board import Board, Slot
 from spamd.daemon.child import Child
-from spamd.daemon.listeners import addresses
 from spamd.daemon.reloading import reloaded
 from spamd.errors import SpamdError, describe
 from spamd.logs import log
@@ -119,7 +118,7 @@ class Supervisor:
         serving = (child for child in self._children if child.name != "learner")
         if not self._ready and all(child.slot.ready for child in serving):
             self._ready = True
-            log.info("ready", version=__version__, listening=addresses(self._board.settings))
+            log.info("ready", version=__version__, listening=self._board.settings.listeners)
             systemd.notify("READY=1")
 
     def _stop(self) -> None:

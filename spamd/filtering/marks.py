@@ -2,7 +2,7 @@
 
 from spamd import __version__
 from spamd.filtering.decision import SPAM_POINTS, Decision, Screening, Verdict
-from spamd.mail.editing import Edits, is_verdict_field
+from spamd.mail.editing import Edits, is_verdict_field, tag_note
 from spamd.settings.schema import Settings
 
 OUR_FIELD = "X-Spam-Probability"
@@ -27,6 +27,8 @@ def edits_for(screening: Screening, decision: Decision, settings: Settings) -> E
     if "X-Bogosity" in policy.extra_fields:
         fields.append(("X-Bogosity", _bogosity(decision)))
     tag = policy.subject_tag if decision.is_spam else None
+    if tag:
+        fields += tag_note(tag)
     return Edits(add=fields, remove=is_verdict_field, subject_tag=tag)
 
 

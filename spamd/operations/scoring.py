@@ -17,7 +17,7 @@ def open_pipeline(settings: Settings) -> Pipeline:
     if pipeline and not settings.database:
         return pipeline
 
-    from spamd.learning.publishing import bring_up_to_date
+    from spamd.learning.trainer import bring_up_to_date
 
     try:
         bring_up_to_date(settings, rebuild=True)

@@ -22,6 +22,7 @@ from spamd.settings.scorer import ScorerSettings
 from spamd.settings.section import Conflict, Section
 from spamd.sockets import Address
 
+LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
 Workers = Annotated[int, Meta(ge=1, le=256, description="a whole number from 1 to 256")]
 
 
@@ -59,6 +60,13 @@ class Settings(Section, frozen=True):
     @property
     def local_socket(self) -> Address:
         return self.local.listen or Address(path=self.state_dir / "spamd.sock")
+
+    @property
+    def listeners(self) -> dict[str, Address]:
+        """The address of each listener that is on, by the name of its section."""
+        given = {name: getattr(self, name).listen for name in LISTENERS}
+        given["local"] = self.local_socket
+        return {name: address for name, address in given.items() if address}
 
     @property
     def snapshot_dir(self) -> Path:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -131,6 +131,21 @@ class Site:
         """The living children that are a `worker`, the `learner` or the `web` process."""
         living = {child.pid for child in psutil.Process(self.process.pid).children()}
         return [e["pid"] for e in self.events("started", process=process) if e["pid"] in living]
+
+    def replace(self, process):
+        """Kill a child, and wait for the one that takes its place."""
+        old, *others = self.pids(process)
+        os.kill(old, signal.SIGKILL)
+        wait_until(lambda: set(self.pids(process)) - {old, *others}, f"a new {process}")
+
+    @contextmanager
+    def paused(self, process):
+        (pid,) = self.pids(process)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def events(self, event, **fields):
         """The daemon's log lines of one kind."""

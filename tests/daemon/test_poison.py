@@ -1,0 +1,82 @@
+"""No known mail breaks analysis, so these daemons run with a reader that some mail does break."""
+
+import sys
+
+import pytest
+
+from spamd.demo import sample
+from tests.support.programs import wait_until
+
+FRAGILE_DAEMON = """
+import os, signal, sys, time
+from spamd.cli.main import main
+from spamd.mail import reading
+
+def read_mail(raw, *options, sound=reading.read_mail):
+    if b"please raise" in raw:
+        raise RecursionError
+    while b"please stall" in raw:
+        pass
+    if b"please crash" in raw:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if b"please hang" in raw:  # as native code does, deaf to the timer
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+        time.sleep(1000)
+    return sound(raw, *options)
+
+reading.read_mail = read_mail
+sys.exit(main())
+"""
+
+
+@pytest.fixture
+def fragile(trained_site, client):
+    site = trained_site.configure(limits={"analysis_seconds": 1})
+    return site.serve([sys.executable, "-c", FRAGILE_DAEMON, "--config", site.file, "serve"])
+
+
+@pytest.mark.parametrize(("wish", "reason"), [(b"raise", "error"), (b"stall", "timeout")])
+def test_mail_that_breaks_analysis_passes_unscored(fragile, client, wish, reason):
+    assert client.verdict(sample.spam(70) + b"please " + wish + b"\r\n") == "unscored"
+
+    assert client.verdict(sample.spam(70)) == "spam"
+    assert fragile.events("unscored", reason=reason)
+    assert fragile.metric("spamd_unscored_total", reason=reason) == 1
+
+
+@pytest.mark.parametrize("wish", [b"crash", b"hang"])
+def test_mail_that_takes_its_worker_down_passes_on_the_retry(fragile, client, wish):
+    poison = sample.ham(70) + b"please " + wish + b"\r\n"
+
+    assert client.verdict(poison) is None
+    assert client.verdict(b"Received: on the second try\r\n" + poison) == "unscored"
+
+    assert client.verdict(sample.ham(70)) == "ham"
+    assert fragile.metric("spamd_unscored_total", reason="poison") == 1
+
+
+def test_a_damaged_snapshot_leaves_the_last_good_model_in_use(trained_site, client):
+    site = trained_site.serve()
+    damaged = site.folder / "damaged"
+    base = site.settings.snapshot_dir / "base"
+    with site.paused("learner"):  # or it would mend the snapshot before a worker had seen it
+        damaged.write_bytes(base.read_bytes()[:1000])
+        damaged.replace(base)
+        wait_until(lambda: site.events("snapshot_unreadable"))
+
+        assert [client.verdict(m) for m in (sample.ham(70), sample.spam(70))] == ["ham", "spam"]
+        assert site.metric("spamd_errors_total", part="snapshot") == 1
+
+
+def test_a_worker_without_any_readable_model_never_junks_mail(trained_site, client):
+    site = trained_site.serve()
+    with site.paused("learner"):
+        base = site.settings.snapshot_dir / "base"
+        base.unlink()
+        base.write_bytes(b"not a model")
+        site.replace("worker")
+
+        assert [client.verdict(m) for m in (sample.ham(70), sample.spam(70))] == ["unscored"] * 2
+        assert site.metric("spamd_unscored_total", reason="no_model") == 2
+
+    wait_until(lambda: client.verdict(sample.spam(70)) == "spam", "the learner to mend it")
