@@ -1,0 +1,91 @@
+import math
+
+import pytest
+
+from spamd.demo import sample
+from spamd.evaluation.replay import OVERLAY_LESSONS, Pupil, replay
+from spamd.evaluation.samples import Labelled, sampled
+from spamd.evaluation.trial import run_trial
+from spamd.settings.schema import Settings
+from spamd.settings.scorer import ScorerSettings
+
+SETTINGS = Settings()
+COUNTING = ScorerSettings(method="textbook")  # its scores depend on the counts alone
+
+
+@pytest.fixture(scope="module")
+def examples():
+    kinds = ((True, sample.spam), (False, sample.ham))
+    mail = (Labelled("", is_spam, make(n)) for n in range(70) for is_spam, make in kinds)
+    with sampled(mail, SETTINGS) as samples:
+        yield [found.example for found in samples]
+
+
+def mislabelled(example):
+    return example._replace(is_spam=not example.is_spam)
+
+
+def opinions(pupil, examples):
+    return [pupil.score(example).log_odds for example in examples]
+
+
+def test_message_is_scored_before_its_label_is_known(examples):
+    honest, lying = (
+        run_trial([*examples[:30], last], SETTINGS, "all").scored.log_odds
+        for last in (examples[30], mislabelled(examples[30]))
+    )
+
+    assert honest.tolist() == lying.tolist()
+
+
+@pytest.mark.parametrize(("feedback", "learned"), [("all", [0, 1]), ("errors", [1]), ("none", [])])
+def test_feedback_says_which_messages_become_lessons(examples, feedback, learned):
+    first = examples[:100]
+    stream = [examples[100], mislabelled(examples[101])]
+    pupil = Pupil(COUNTING, first)
+
+    list(replay(pupil, stream, feedback, 0.9))
+
+    taught_at_once = Pupil(COUNTING, first + [stream[n] for n in learned])
+    assert opinions(pupil, examples) == opinions(taught_at_once, examples)
+
+
+def test_copy_is_no_new_lesson_and_a_new_label_replaces_the_old(examples):
+    pupil = Pupil(COUNTING, examples)
+
+    pupil.learn(examples[0])
+    pupil.learn(mislabelled(examples[1]))
+
+    taught_at_once = Pupil(COUNTING, [examples[0], mislabelled(examples[1]), *examples[2:]])
+    assert opinions(pupil, examples) == opinions(taught_at_once, examples)
+
+
+def test_no_single_lesson_is_lost_while_rebuilds_wait(examples):
+    pupil = Pupil(COUNTING, patience=math.inf)
+
+    list(replay(pupil, examples, "all", 0.9))
+
+    assert len(examples) > OVERLAY_LESSONS
+    assert opinions(pupil, examples) == opinions(Pupil(COUNTING, examples), examples)
+
+
+def test_enough_single_lessons_bring_a_rebuild(examples):
+    pupil = Pupil(SETTINGS.scorer, examples[:100], patience=0)
+
+    list(replay(pupil, examples[100:103], "all", 0.9))
+
+    assert opinions(pupil, examples) == opinions(Pupil(SETTINGS.scorer, examples[:103]), examples)
+
+
+@pytest.mark.parametrize(
+    ("feedback", "split", "taught", "measured"),
+    [("all", None, 0, 70), ("errors", None, 70, 70), ("none", 0.8, 112, 28), ("all", 0.35, 49, 91)],
+)
+def test_mail_taught_in_bulk_and_the_warm_up_are_not_measured(
+    examples, feedback, split, taught, measured
+):
+    trial = run_trial(examples, SETTINGS, feedback, split)
+
+    assert trial.taught == taught
+    assert len(trial.scored.is_spam) == len(examples) - taught
+    assert trial.measured.spam + trial.measured.ham == measured
