@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import webencodings
 
+MAX_FIELD_CHARS = 102_400  # Postfix's header_size_limit
+
 # Where mail differs from the web. A sender who says ASCII and sends more has declared nothing.
 _MAIL_LABELS = {
     **dict.fromkeys(["", "us-ascii", "ascii", "ansi_x3.4-1968"], "utf-8"),
@@ -82,6 +84,7 @@ def _decode_base64(data: bytes) -> bytes:
 
 def decode_field(value: str, charset: str) -> str:
     """Decode encoded words (RFC 2047), and raw bytes that are not UTF-8 as `charset`."""
+    value = value[:MAX_FIELD_CHARS]
     if "\x1b" in value or (not value.isascii() and _RAW_BYTE.search(value)):
         value = decode_text(value.encode("utf-8", "surrogateescape"), charset)
     return _decode_words(value) if "=?" in value else value

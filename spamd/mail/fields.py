@@ -1,13 +1,14 @@
 """Tell the fields that a sender wrote from those that filters, hops and mail stores add."""
 
 import re
-from enum import Enum, auto
-from functools import lru_cache
+from collections.abc import Iterable
+from typing import NamedTuple
 
-_VERDICT = re.compile(r"x-spam|x-bogosity|x-(?:spam|spamd|rspamd)-.*")
+_VERDICT_NAMES = ("x-spam", "x-bogosity")
+_VERDICT_PREFIXES = ("x-spam-", "x-spamd-", "x-rspamd-")
 
-# Marks of other filters, scanners and providers. They are left in the message but never read.
-_OTHER_MARKS = r"""
+# The marks of filters, scanners and providers, ours among them.
+_MARKS = r"""
     .*(?:spam|virus|mailscanner|phish|junk).* | x-(?:.*-)?(?:scan(?:ned|ner)?|av|scl)(?:-.*)?
   | x-(?:amavis|assp|barracuda|bayes|bogo|clamav|cmae|crm114|ctch|dcc|forefront|getmail|greylist
         |hostedemail|ironport|kse|klms|mimecast|mimedefang|pmx|policyd|postgrey|proofpoint|pyzor
@@ -26,50 +27,66 @@ _DELIVERY = r"""
 """
 _STORE = r"""
     (?:x-)?status | content-length | lines | x-(?:keywords|label|uid|uidl|imap|imapbase|tuid)
-  | x-(?:mozilla|evolution|kmail|offlineimap)(?:-.*)? | x-account-key
+  | x-(?:mozilla|evolution|kmail|offlineimap)(?:-.*)? | x-account-key | x-mailbox-line
 """
-_ADDED_LATER = re.compile(
-    "|".join([_VERDICT.pattern, _OTHER_MARKS, _AUTHENTICATION, _DELIVERY, _STORE]), re.VERBOSE
-)
+_ADDED_LATER = re.compile("|".join([_MARKS, _AUTHENTICATION, _DELIVERY, _STORE]), re.VERBOSE)
 _MAX_NAME_CHARS = 76
+_MAX_KNOWN_NAMES = 4096
+
+TAG_FIELD = "X-Spam-Tag"
 
 
-class Role(Enum):
-    SUBJECT = auto()
-    FROM = auto()
-    SHOWN = auto()
-    """The other fields that a mail program shows."""
-    CONTENT = auto()
-    SIGNATURE = auto()
-    RECEIVED = auto()
-    TAG_NOTE = auto()
-    OTHER = auto()
-    IGNORED = auto()
+class Fields(NamedTuple):
+    """A header's `Name: value` lines by what they are used for, each kind in its own order."""
+
+    subject: list[str]
+    sender: list[str]
+    shown: list[str]
+    content: list[str]
+    signatures: list[str]
+    received: list[str]
+    tag_notes: list[str]
+    other: list[str]
+    ignored: list[str]
 
 
-_ROLES = {
-    "subject": Role.SUBJECT,
-    "from": Role.FROM,
-    **dict.fromkeys(["reply-to", "sender", "to", "cc", "date"], Role.SHOWN),
+_KINDS = {
+    "subject": "subject",
+    "from": "sender",
+    **dict.fromkeys(["reply-to", "sender", "to", "cc", "date"], "shown"),
     **dict.fromkeys(
-        ["content-type", "content-transfer-encoding", "content-disposition"], Role.CONTENT
+        ["content-type", "content-transfer-encoding", "content-disposition"], "content"
     ),
-    **dict.fromkeys(["dkim-signature", "domainkey-signature"], Role.SIGNATURE),
-    "received": Role.RECEIVED,
-    "x-spam-tag": Role.TAG_NOTE,
+    **dict.fromkeys(["dkim-signature", "domainkey-signature"], "signatures"),
+    "received": "received",
+    TAG_FIELD.lower(): "tag_notes",
 }
+
+
+class _Places(dict[str, int]):
+    """Where in Fields a name belongs, remembered for the spellings that have been met."""
+
+    def __missing__(self, spelling: str) -> int:
+        if len(spelling) > _MAX_NAME_CHARS:
+            return Fields._fields.index("ignored")
+        if len(self) >= _MAX_KNOWN_NAMES:
+            self.clear()
+        name = spelling.rstrip().lower()
+        kind = _KINDS.get(name) or ("ignored" if _ADDED_LATER.fullmatch(name) else "other")
+        place = self[spelling] = Fields._fields.index(kind)
+        return place
+
+
+_PLACES = _Places()
+
+
+def sort_fields(lines: Iterable[str]) -> Fields:
+    fields = Fields([], [], [], [], [], [], [], [], [])
+    for line in lines:
+        fields[_PLACES[line.partition(":")[0]]].append(line)
+    return fields
 
 
 def is_verdict_field(lower_name: str) -> bool:
     """Whether delivery rules may take this field for our verdict, so that a copy must go."""
-    return _VERDICT.fullmatch(lower_name) is not None
-
-
-def role_of(name: str) -> Role:
-    return _role_of(name) if len(name) <= _MAX_NAME_CHARS else Role.IGNORED
-
-
-@lru_cache(maxsize=4096)
-def _role_of(name: str) -> Role:
-    name = name.rstrip().lower()
-    return _ROLES.get(name) or (Role.IGNORED if _ADDED_LATER.fullmatch(name) else Role.OTHER)
+    return lower_name in _VERDICT_NAMES or lower_name.startswith(_VERDICT_PREFIXES)

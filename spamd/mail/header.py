@@ -9,8 +9,10 @@ BOM = b"\xef\xbb\xbf"
 # Space before the colon is obsolete but legal (RFC 5322 section 4.5). It counts only after a
 # name that is spelled like a field's, so that "note : ..." in a bare text stays text.
 _NAME = rb"(?:[!-9;-~]++:(?!//)|(?:\xef\xbb\xbf)?(?:[A-Z]|[a-z]++-)[\w-]*+[ \t]*+:)"
-FIELD_START = re.compile(_NAME)
-EMPTY_LINE = re.compile(rb"\n\r*+\n")
+_FIELD_START = re.compile(_NAME)
+NOT_BLANK = re.compile(rb"\S")
+_NO_FIELDS = re.compile(rb"\r*+\n")
+_EMPTY_LINE = re.compile(rb"\n\r*+\n")
 _END_OF_FIELDS = re.compile(rb"\n(?![ \t]|%b)" % _NAME)
 _FIELD_AFTER_CR = re.compile(rb"\r(?=%b)" % _NAME)
 _SURELY_A_FIELD = re.compile(
@@ -29,6 +31,8 @@ class Header(NamedTuple):
     body_start: int
     stray_text: str = ""
     """Lines between the fields that are not fields themselves."""
+    truncated: bool = False
+    """The header is too long, and its end counts as body."""
 
     def values(self, lower_name: str) -> list[str]:
         fields = (line.partition(":") for line in self.lines)
@@ -59,19 +63,20 @@ def read_top_header(raw: bytes) -> Header:
 
 def read_header(raw: bytes, start: int, end: int) -> Header:
     """The header at `start`. As in Postfix, text that does not open with a field has none."""
-    end = min(end, start + MAX_HEADER_BYTES)
-    if not FIELD_START.match(raw, start, end):
-        return Header([], start)
-    last = _END_OF_FIELDS.search(raw, start, end)
-    if last is None:
-        return Header(_unfold(raw[start:end]), end)
-    stop = last.start()
+    limit = min(end, start + MAX_HEADER_BYTES)
+    if not _FIELD_START.match(raw, start, limit):
+        empty = _NO_FIELDS.match(raw, start, end)
+        return Header([], empty.end() if empty else start)
+    last = _END_OF_FIELDS.search(raw, start, limit)
+    stop = last.start() if last else limit
     lines = _unfold(raw[start:stop])
-    empty = EMPTY_LINE.search(raw, stop, end)
-    if empty is None:
-        return Header(lines, stop + 1)
-    if empty.start() == stop:
+    if limit < end and stop > limit - 1000:
+        return Header(lines, stop, truncated=True)
+    empty = _EMPTY_LINE.search(raw, stop, limit)
+    if empty and empty.start() == stop:
         return Header(lines, empty.end())
+    if empty is None or not NOT_BLANK.search(raw, empty.end(), end):
+        return Header(lines, min(stop + 1, end))
     # Either the body began with no empty line, or the header goes on after a broken line.
     rest = _unfold(raw[stop + 1 : empty.start()])
     if not _SURELY_A_FIELD.match(rest[-1]) or any(line.startswith("--") for line in rest):
@@ -84,7 +89,6 @@ def read_header(raw: bytes, start: int, end: int) -> Header:
 
 def _unfold(block: bytes) -> list[str]:
     if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n")
         block = _FIELD_AFTER_CR.sub(b"\n", block).replace(b"\r", b"")
     text = block.decode("utf-8", "surrogateescape").replace("\ufeff", "")
     return text.replace("\t", " ").replace("\n ", " ").split("\n")

@@ -5,22 +5,24 @@ can send. One pattern finds the tags as a browser does, and the rest works on wh
 """
 
 import re
-from functools import lru_cache
 from html import unescape
 from itertools import repeat
 from typing import NamedTuple
 
-_TAGS_AT_ONCE = 50_000
+from spamd.mail.concealment import find_hidden
 
-# Every branch also ends at the end of the text, so that nothing is ever searched twice.
+TAGS_AT_ONCE = 50_000
+_CHARS_AT_ONCE = 256 * 1024
+
+# Every branch also ends at the end of the text, so that nothing is searched twice. The first
+# letters stand apart because that lets the engine pass over a branch at once.
 _MARKUP = re.compile(
     r"""<(?:
-        (?!(?i:script|style|title)[\s/>])
-        (/?[a-zA-Z][^\s/>]*+) ((?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|))*+) >?
+        [sS](?i:cript[\s/>].*?(?:</script[^>]*+>?|\Z) | tyle[\s/>].*?(?:</style[^>]*+>?|\Z))
+      | [tT](?i:itle>)[^<]*+
+      | (/?[a-zA-Z][^\s/>]*+)
+        (?:> | ((?>[^>=]*+ (?:=\s*+ (?:"[^"]*+"|'[^']*+'|) [^>=]*+){0,999})) >?)
       | !--(?:-?>|.*?(?:--!?>|\Z))
-      | (?i:script.*?(?:</script[^>]*+>?|\Z)
-          | style.*?(?:</style[^>]*+>?|\Z)
-          | title[^<]*+)
       | [!?/][^>]*+>?
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -28,38 +30,19 @@ _MARKUP = re.compile(
 _BLOCKS = """address article aside blockquote body br center dd div dl dt footer form h1 h2 h3 h4 h5
     h6 header hr li main nav ol p pre section table tr ul"""
 _CELLS = "button img input option select td textarea th"
-# Any other tag, known or not, may stand in the middle of a word.
-_LINE_BREAK = "\x01"
-_GAPS: dict[str | None, str] = {
+_LINE_BREAK = "\x01"  # not white space, so it outlasts the squeezing of the source's own lines
+# What a tag leaves in the text. Any other, known or not, may stand in the middle of a word.
+_GAPS = {
     slash + spelling: gap
     for names, gap in [(_BLOCKS, _LINE_BREAK), (_CELLS, " ")]
     for name in names.split()
     for spelling in (name, name.upper(), name.title())
     for slash in ("", "/")
 }
-_EMPTY_ELEMENTS = frozenset("area base br col embed hr img input link meta source wbr".split())
 
-_LINK = re.compile(
-    r"""(?:href|src|action)\s*+=\s*+["']?\s*+(?:https?:|ftp:)?//([^\s"'>]++)""", re.I
-)
-_LONG_NUMBER = re.compile(r"&#0*+(\d{1,8})\d*+")
-_ZERO = r"(?:0++(?:\.0*+)?|\.0++)(?![.\d])"
-_CONCEALED = re.compile(
-    rf"""(?<![\w-])(?:
-        display\s*+:\s*+none | visibility\s*+:\s*+(?:hidden|collapse) | opacity\s*+:\s*+{_ZERO}
-      | (?:max-)?(?:height|width)\s*+:\s*+{_ZERO}(?=.{{0,300}}overflow\s*+:\s*+hidden)
-      | (?:left|top|text-indent)\s*+:\s*+-\d{{4}}
-    ) | ^(?:[^"']|"[^"]*+"|'[^']*+')*?\shidden(?:\s|=|$)""",
-    re.VERBOSE | re.DOTALL,
-)
-_FONT_SIZE = re.compile(r"font-size\s*+:\s*+([\d.]{1,8})\s*+([a-z%]*+)")
-_COLOR = re.compile(r"""(?<![\w-])color\s*+[:=]["'\s]*+([#\w]++(?:\([^)]{0,40}\))?)""")
-_BACKGROUND = re.compile(
-    r"""(?:bgcolor|background(?:-color|-image)?)\s*+[:=]["'\s]*+([#\w]++(?:\([^)]{0,40}\))?)"""
-)
-_MAY_HIDE = re.compile(
-    r"display\s*+:\s*+none|hidden|collapse|opacity|font-size\s*+:\s*+[01.](?!\d)|:\s*+-\d{4}"
-)
+_LINK = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\s"'<>)]++)""")
+_LONG_NUMBER = re.compile(r"&#(?=[0-9]{9})0*([0-9]{1,8})[0-9]*+")
+_META_CHARSET = re.compile(rb"""<meta[^<>]*?charset\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE)
 
 
 class Page(NamedTuple):
@@ -68,24 +51,57 @@ class Page(NamedTuple):
     links: list[str]
 
 
+def declared_charset(markup: bytes) -> str:
+    """The charset that a `<meta>` tag near the start names, or ""."""
+    meta = _META_CHARSET.search(markup, 0, 2048)
+    label = meta[1].decode() if meta else ""
+    return "" if label.lower().startswith(("utf-16", "unicode")) else label  # it was read as ASCII
+
+
 def read_html(markup: str) -> Page:
-    shown: list[str] = []
-    hidden: list[str] = []
-    links: list[str] = []
-    while markup:
-        pieces = _MARKUP.split(markup, _TAGS_AT_ONCE)
-        markup = pieces.pop() if len(pieces) > 3 * _TAGS_AT_ONCE else ""
-        names, attributes = pieces[1::3], pieces[2::3]
-        links += _LINK.findall(" ".join(filter(None, attributes)))
-        pieces[1::3] = map(_GAPS.get, names, repeat(""))
-        del pieces[2::3]
-        shown.append("".join(pieces))
-    return Page(_as_text(shown), _as_text(hidden), links)
+    """Links and hidden text are looked for among the first TAGS_AT_ONCE tags; text, everywhere."""
+    markup = markup.replace(_LINE_BREAK, "")
+    pieces, rest = _split(markup)
+    names, attributes = pieces[1::3], pieces[2::3]
+    all_attributes = "\n".join(filter(None, attributes))
+    hidden = []
+    for tag in find_hidden(names, attributes, all_attributes, markup):
+        hidden += [_GAPS.get(names[tag], ""), pieces[3 * tag + 3]]
+        pieces[3 * tag + 3] = ""
+    shown = [_without_tags(pieces)]
+    while rest:
+        pieces, rest = _split(rest)
+        shown.append(_without_tags(pieces))
+    links = _LINK.findall(_unescape(all_attributes) if "&#" in all_attributes else all_attributes)
+    return Page(_as_text("".join(shown)), _as_text("".join(hidden)), links)
 
 
-def _as_text(pieces: list[str]) -> str:
-    text = "".join(pieces).replace("&nbsp;", " ")
-    if "&" in text:
-        text = unescape(_LONG_NUMBER.sub(r"&#\1", text))
-    lines = " ".join(text.split()).split(_LINE_BREAK)
-    return "\n".join(filter(None, map(str.strip, lines)))
+def _split(markup: str) -> tuple[list[str], str]:
+    """Text, then name, attributes and following text of each tag; and the markup left over."""
+    pieces = _MARKUP.split(markup, TAGS_AT_ONCE)
+    if len(pieces) <= 3 * TAGS_AT_ONCE:
+        return pieces, ""
+    rest, pieces[-1] = pieces[-1], ""
+    return pieces, rest
+
+
+def _without_tags(pieces: list[str]) -> str:
+    del pieces[2::3]
+    pieces[1::2] = map(_GAPS.get, pieces[1::2], repeat(""))
+    return "".join(pieces)
+
+
+def _as_text(source: str) -> str:
+    lines: list[str] = []
+    for start in range(0, len(source), _CHARS_AT_ONCE):
+        words = _unescape(source[start : start + _CHARS_AT_ONCE]).split()
+        stripped = map(str.strip, " ".join(words).split(_LINE_BREAK))
+        lines.append("\n".join(filter(None, stripped)))
+    return "\n".join(lines)
+
+
+def _unescape(text: str) -> str:
+    if "&" not in text:
+        return text
+    # Python refuses to convert a number of thousands of digits.
+    return unescape(_LONG_NUMBER.sub(lambda n: f"&#{n[1]}", text.replace("&nbsp;", " ")))

@@ -7,19 +7,16 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from spamd.mail.decoding import decode_field, decode_transfer, without_mbox_escapes
+from spamd.mail.decoding import decode_transfer, without_mbox_escapes
 from spamd.mail.editing import Edits, edit, field_values
-from spamd.mail.header import read_top_header, with_line_feeds
+from spamd.mail.fields import sort_fields
+from spamd.mail.header import NOT_BLANK, read_top_header, with_line_feeds
 from spamd.mail.mime import Structure, describe_part
-from spamd.mail.subject import TAG_FIELD, without_tags
+from spamd.mail.subject import read_subject
 
 # A list of what counts, since no list of what filters and mail stores add could be complete.
-_IDENTIFYING = frozenset(
-    {"from", "sender", "reply-to", "to", "cc", "date", "message-id", "in-reply-to", "list-id"}
-    | {"content-type", "content-transfer-encoding", "content-disposition"}
-)
+_ALSO_IDENTIFYING = re.compile(r"(?:message-id|in-reply-to|list-id) *:", re.IGNORECASE)
 _BLOCK_BYTES = 1024 * 1024
-_TEXT = re.compile(rb"\S")
 _WRAPPER_BYTES = 64 * 1024  # SpamAssassin's header and report are a few kilobytes
 
 
@@ -27,17 +24,13 @@ def identity(raw: bytes) -> bytes:
     """16 bytes that cover the sender's main fields and the whole body, attachments included."""
     raw = with_line_feeds(raw)
     header = read_top_header(raw)
-    fields = []
-    first: dict[str, str] = {}
-    for line in header.lines:
-        name, _, value = line.partition(":")
-        name = name.rstrip().lower()
-        if name in _IDENTIFYING:
-            fields.append(f"{name}:{''.join(value.split())}")
-        elif name in ("subject", TAG_FIELD):
-            first.setdefault(name, decode_field(value, ""))
-    subject = without_tags(first.get("subject", ""), first.get(TAG_FIELD, ""))
-    head = "\n".join([" ".join(subject.split()), *sorted(fields), "", header.stray_text])
+    fields = sort_fields(header.lines)
+    lines = fields.sender + fields.shown + fields.content
+    lines += filter(_ALSO_IDENTIFYING.match, fields.other)
+    # Hops may refold a field, and change the case of its name.
+    values = sorted("".join(line.split()).lower() for line in lines)
+    subject = " ".join(read_subject(fields).split())
+    head = "\n".join([subject, *values, "", header.stray_text])
     digest = hashlib.sha256(head.encode("utf-8", "surrogatepass"))
     for block in _body_blocks(raw, header.body_start):
         digest.update(without_mbox_escapes(block.replace(b"\r", b"")))
@@ -52,7 +45,7 @@ def _body_blocks(raw: bytes, start: int) -> Iterator[bytes]:
         end = block_start + len(raw[block_start:end].rstrip())
         if end > block_start:
             break
-    text = _TEXT.search(raw, start, end)
+    text = NOT_BLANK.search(raw, start, end)
     start = text.start() if text else end
     while start < end:
         stop = raw.find(b"\n", start + _BLOCK_BYTES, end) + 1 or end
@@ -64,7 +57,8 @@ def original(raw: bytes) -> bytes:
     """The message as it was before SpamAssassin wrapped it in a report or rewrote its subject."""
     if raw.find(b"x-spam-type=original", 0, _WRAPPER_BYTES) >= 0:
         header = read_top_header(raw)
-        parts = Structure(raw, describe_part(header.lines, header.body_start, len(raw))).parts
+        top = describe_part(sort_fields(header.lines).content, header.body_start, len(raw))
+        parts = Structure(raw, top).parts
         # The wrapper, the report, the original. One that lies deeper was forwarded by someone.
         if len(parts) > 2 and parts[2].parameters.get("x-spam-type") == "original":
             wrapped = raw[parts[2].start : parts[2].end]

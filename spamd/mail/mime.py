@@ -6,24 +6,26 @@ What cannot be taken apart, for damage or for a limit, is listed as plain text.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count, takewhile
 from urllib.parse import unquote_to_bytes
 
-from spamd.mail.decoding import decode_field, decode_text
-from spamd.mail.fields import Role, role_of
+from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text
+from spamd.mail.fields import sort_fields
 from spamd.mail.header import MAX_HEADER_BYTES, read_header, skip_envelope_lines
 
 MAX_DEPTH = 100  # Postfix's mime_nesting_limit
 MAX_PARTS = 10_000
 # Each level of nesting searches the bytes once more, so a huge message gets fewer levels.
 _MAX_SEARCHED_BYTES = 1024**3
-_MAX_FIELD_CHARS = 4096
 
-_TYPE = re.compile(r'[ "]*+([\w.+-]{1,40}/[\w.+-]{1,100})', re.ASCII)
-_ENCODING = re.compile(r"[\w-]{1,20}", re.ASCII)
-_PARAMETER = re.compile(r'[; ]([\w*-]++) *+= *+(?:"((?:[^"\\]|\\.)*)"?|([^;]*+))')
-_NAME_SECTION = re.compile(r"(?:file)?name\*(\d{0,3})(\*?)")
+_TYPE = re.compile(r'(?:[ "]|\([^()]*+\)){0,99}([\w.+-]{1,40}/[\w.+-]{1,100})', re.ASCII)
+_WORD = re.compile(r"[\w.:-]{1,40}", re.ASCII)
+# A bare value may hold spaces, and ends where a comment or, even with no ";", a parameter begins.
+_PARAMETER = re.compile(
+    r"""[; ]([\w*-]++)\ *+=\ *+(?:"([^"\\]*+(?:\\.[^"\\]*+)*)"? | ([^; ]*+(?:\ [^; =(]++(?![=(]))*))""",
+    re.VERBOSE,
+)
 _AFTER_BOUNDARY = re.compile(rb"--|[ \t\r]*+(?:\n|\Z)")
-_EMPTY_HEADER = re.compile(rb"\r*+\n")
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
 _TRANSFER_ENCODINGS = ("base64", "quoted-printable")
 
@@ -34,62 +36,63 @@ class Part:
     end: int
     content_type: str
     encoding: str
+    charset: str
     parameters: dict[str, str]
     """Those of Content-Type and Content-Disposition."""
+    is_text: bool
     is_container: bool = False
     shown: bool = True
     """False within an alternative that a mail program passes over."""
 
     @property
-    def charset(self) -> str:
-        return self.parameters.get("charset", "").strip("' ")
-
-    @property
-    def is_text(self) -> bool:
-        kind = self.content_type
-        return not self.is_container and kind.startswith(("text/", "message/", "multipart/"))
+    def summary(self) -> str:
+        return " ".join(filter(None, (self.content_type, self.charset, self.encoding)))
 
     def file_name(self, charset: str) -> str:
         """The decoded name, or "". Raw bytes in it are taken to be in `charset`."""
-        name = self.parameters.get("filename") or self.parameters.get("name", "")
-        return _extended_name(self.parameters) or decode_field(name, charset)
+        for key in ("filename", "name"):
+            if name := _extended(self.parameters, key) or self.parameters.get(key):
+                return decode_field(name, charset)
+        return ""
 
 
 def describe_part(lines: Iterable[str], start: int, end: int, default: str = "text/plain") -> Part:
-    """The part whose header has these lines and whose body is at these offsets."""
-    content_type = encoding = ""
+    """The part that has these Content-* fields and its body at these offsets."""
+    content_type = encoding = charset = ""
     parameters: dict[str, str] = {}
     for line in lines:
-        name, _, value = line[:_MAX_FIELD_CHARS].partition(":")
-        if role_of(name) is not Role.CONTENT:
-            continue
+        name, _, value = line[:MAX_FIELD_CHARS].partition(":")
         name = name.rstrip().lower()
         if name == "content-transfer-encoding":
-            if not encoding and (word := _ENCODING.search(value)):
-                encoding = word[0].lower()
+            encoding = encoding or _first_word(value)
             continue
         if name == "content-type" and not content_type and (word := _TYPE.match(value)):
             content_type = word[1].lower()
         for key, quoted, bare in _PARAMETER.findall(value):
-            key = key.lower()
-            if bare and key in ("charset", "boundary"):
-                bare = bare.partition(" ")[0]  # a comment or a parameter may follow with no ";"
-            parameters.setdefault(key, quoted or bare.rstrip())
-    return Part(start, end, content_type or default, encoding, parameters)
+            parameters.setdefault(key.lower(), quoted or bare.rstrip())
+    if "charset" in parameters:
+        charset = _first_word(parameters["charset"])
+    content_type = content_type or default
+    is_text = content_type.startswith(("text/", "message/", "multipart/"))
+    return Part(start, end, content_type, encoding, charset, parameters, is_text)
 
 
-def _extended_name(parameters: dict[str, str]) -> str:
-    """A file name in the sections and percent escapes of RFC 2231."""
-    sections = {
-        int(section[1] or 0): value
-        for key, value in sorted(parameters.items(), reverse=True)
-        if "*" in key and (section := _NAME_SECTION.fullmatch(key))
-    }
-    if not sections:
+def _first_word(value: str) -> str:
+    word = _WORD.search(value)
+    return word[0].lower() if word else ""
+
+
+def _extended(parameters: dict[str, str], key: str) -> str:
+    """A parameter that is written in the sections or percent escapes of RFC 2231, or ""."""
+    if key + "*" in parameters:
+        value = parameters[key + "*"]
+    elif key + "*0" in parameters or key + "*0*" in parameters:
+        sections = (parameters.get(f"{key}*{n}") or parameters.get(f"{key}*{n}*") for n in count())
+        value = "".join(filter(None, takewhile(bool, sections)))
+    else:
         return ""
-    *labels, name = "".join(sections[number] for number in sorted(sections)).split("'", 2)
-    data = unquote_to_bytes(name.encode("utf-8", "surrogateescape"))
-    return decode_text(data, labels[0] if labels else "")
+    charset, _, text = value.split("'", 2) if value.count("'") > 1 else ("", "", value)
+    return decode_text(unquote_to_bytes(text.encode("utf-8", "surrogateescape")), charset)
 
 
 class Structure:
@@ -116,20 +119,20 @@ class Structure:
             children = self._split(part)
         else:
             children = [self._read_part(skip_envelope_lines(self._raw, part.start), part.end)]
-        part.is_container = bool(children)
+        part.is_container, part.is_text = bool(children), not children
         chosen = _preferred(children) if part.content_type == "multipart/alternative" else None
         for child in children:
             child.shown = part.shown and (chosen is None or child is chosen)
             self._add(child, levels_left - 1)
 
     def _split(self, parent: Part) -> list[Part]:
-        boundary = parent.parameters.get("boundary", "").rstrip()
+        boundary = parent.parameters.get("boundary") or _extended(parent.parameters, "boundary")
         if not boundary:
             return []
         raw = self._raw
-        delimiter = b"\n--" + boundary.encode("utf-8", "surrogateescape")
+        delimiter = b"\n--" + boundary.rstrip().encode("utf-8", "surrogateescape")
         default = "message/rfc822" if parent.content_type == "multipart/digest" else "text/plain"
-        children = []
+        children: list[Part] = []
         start = None
         position = parent.start - 1
         while (found := raw.find(delimiter, position, parent.end)) >= 0:
@@ -141,7 +144,7 @@ class Structure:
             ending = _AFTER_BOUNDARY.match(raw, position, parent.end)
             if ending is None:
                 continue  # a longer boundary that begins like this one
-            if start is not None and start < found:
+            if start is not None and start <= found:
                 children.append(self._read_part(start, found, default))
             if ending[0] == b"--":
                 return children
@@ -155,11 +158,9 @@ class Structure:
             self.truncated = True
             return describe_part([], start, end)
         header = read_header(self._raw, start, end)
-        body_start = header.body_start
-        self._header_bytes_left -= body_start - start
-        if not header.lines and (empty := _EMPTY_HEADER.match(self._raw, start, end)):
-            body_start = empty.end()
-        return describe_part(header.lines, body_start, end, default)
+        self._header_bytes_left -= header.body_start - start
+        self.truncated |= header.truncated
+        return describe_part(sort_fields(header.lines).content, header.body_start, end, default)
 
 
 def _preferred(alternatives: list[Part]) -> Part | None:

@@ -1,90 +1,113 @@
 """Turn the bytes of a message into an Extract. Never raises; time and memory are bounded.
 
-Damaged mail gives whatever text it has. Past a limit, the start and the end are read and the
-extract says `truncated`.
+Damaged mail gives whatever text it has. Past a limit, the extract says `truncated`.
 """
 
 import re
-from itertools import islice
 
 from spamd.mail.authentication import read_authentication
-from spamd.mail.decoding import decode_field, decode_text, decode_transfer
+from spamd.mail.body import Body, fit
+from spamd.mail.decoding import decode_field
 from spamd.mail.disguises import undisguise
 from spamd.mail.extract import Attachment, Extract
-from spamd.mail.fields import Role, role_of
-from spamd.mail.header import MAX_HEADER_BYTES, read_top_header, with_line_feeds
-from spamd.mail.html import read_html
+from spamd.mail.fields import Fields, sort_fields
+from spamd.mail.header import read_top_header, with_line_feeds
 from spamd.mail.mime import Part, Structure, describe_part
-from spamd.mail.subject import without_tags
+from spamd.mail.subject import read_subject
 
-MAX_BODY_BYTES = 10 * 1024 * 1024  # of text parts; all of any message that a stock Postfix takes
 MAX_TEXT_CHARS = 32_768
-MAX_UNSEEN_CHARS = 8192
+MAX_UNSEEN_CHARS = 8192  # of hidden text, and again of the alternatives
 MAX_HEADER_CHARS = 8192
-MAX_FIELD_CHARS = 500
-MAX_LINK_CHARS = 200
-MAX_LISTED = 50
+MAX_RECEIVED_CHARS = 2048
+MAX_SHOWN_FIELD_CHARS = 500
+MAX_ITEM_CHARS = 200  # of any other field, a link or a file name
+MAX_ITEMS = 50  # links, attachments, parts
 
-_SIGNER = re.compile(r"[:; ](d=[\w.-]++)")
-_LINK_IN_TEXT = re.compile(r"""://([^\s<>"')\]]++)""")
+_SIGNER = re.compile(r"[:; ](d=[\w.-]{1,253})", re.ASCII)
+_LINK = re.compile(r"""://([^\s<>"')\]]++)""")
+_BARE_LINK = re.compile(r"""www\.(?<![\w/.@]www\.)[^\s<>"')\]]++""")
 
 
 def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
+    """`authserv_id` names the server whose Authentication-Results are to be believed."""
     raw = with_line_feeds(raw)
     header = read_top_header(raw)
-    fields: dict[Role, list[str]] = {role: [] for role in Role}
-    for line in header.lines:
-        fields[role_of(line.partition(":")[0])].append(line)
-    structure = Structure(raw, describe_part(fields[Role.CONTENT], header.body_start, len(raw)))
-    charset = next((part.charset for part in structure.parts if part.charset), "")
-    found: set[str] = set()
-    shown, hidden, alternative, links = [header.stray_text], [], [], []
-    for part in structure.parts:
-        if part.is_text:
-            text = decode_text(
-                decode_transfer(raw[part.start : part.end], part.encoding), part.charset
-            )
-            if part.content_type == "text/html":
-                text, unseen, more = read_html(text)
-                hidden.append(unseen)
-                links += more
-            (shown if part.shown else alternative).append(text.replace("\r", "").strip())
-    text = undisguise("\n\n".join(shown).strip()[:MAX_TEXT_CHARS], found)
+    fields = sort_fields(header.lines)
+    structure = Structure(raw, describe_part(fields.content, header.body_start, len(raw)))
+    parts = structure.parts
+    body = Body(raw, parts)
+    # Old mail programs wrote header fields in the charset of the text, without saying so.
+    charset = next((part.charset for part in parts if part.charset), "")
 
-    def value(role):
-        return (
-            undisguise(decode_field(fields[role][0].partition(":")[2].strip(), charset), found)
-            if fields[role]
-            else ""
-        )
-
-    subject = without_tags(value(Role.SUBJECT))
-    lines = ["Subject: " + subject] + [
-        decode_field(l[:500], charset)
-        for r in (Role.FROM, Role.SHOWN, Role.CONTENT, Role.OTHER)
-        for l in fields[r]
-    ]
+    disguises: set[str] = set()
+    subject = _one_line(read_subject(fields, charset), disguises)
+    raw_sender = ", ".join([line.partition(":")[2].strip() for line in fields.sender])
+    sender = _one_line(decode_field(raw_sender, charset), disguises)
+    text, is_cut = fit([header.stray_text, *body.shown], MAX_TEXT_CHARS, disguises)
     return Extract(
         subject=subject,
-        sender=value(Role.FROM),
+        sender=sender,
         text=text,
-        header=undisguise("\n".join(lines)[:MAX_HEADER_CHARS], set()),
-        received=undisguise(
-            "\n".join(l[10:] for l in reversed(fields[Role.RECEIVED]))[:2048], set()
-        ),
-        alternative=undisguise("\n\n".join(alternative)[:MAX_UNSEEN_CHARS], set()),
-        links=[
-            undisguise(l[:200], set()) for l in dict.fromkeys(links + _LINK_IN_TEXT.findall(text))
-        ][:MAX_LISTED],
-        attachments=[
-            Attachment(undisguise(p.file_name(charset), found), p.content_type)
-            for p in structure.parts
-            if not p.is_container and not p.is_text
-        ][:MAX_LISTED],
-        parts=[
-            undisguise(f"{p.content_type} {p.charset.lower()} {p.encoding}", found)
-            for p in structure.parts[:MAX_LISTED]
-        ],
-        disguises=sorted(found),
+        truncated=is_cut or body.truncated or structure.truncated or header.truncated,
+        header=_header_evidence(fields, subject, sender, charset),
+        received=_received(fields),
+        hidden=fit(body.hidden, MAX_UNSEEN_CHARS, set())[0] if body.hidden else "",
+        alternative=fit(body.alternative, MAX_UNSEEN_CHARS, set())[0] if body.alternative else "",
+        links=_links(body.links + _LINK.findall(text) + _BARE_LINK.findall(text)),
+        attachments=_attachments(parts, charset),
+        parts=[part.summary for part in parts[:MAX_ITEMS]],
+        disguises=sorted(disguises),
+        raw_sender=_storable(raw_sender) if len(raw_sender) <= 2 * MAX_SHOWN_FIELD_CHARS else "",
         authentication=read_authentication(header.lines, authserv_id) if authserv_id else None,
     )
+
+
+def _one_line(value: str, disguises: set[str]) -> str:
+    return " ".join(undisguise(value, disguises).split())[:MAX_SHOWN_FIELD_CHARS]
+
+
+def _storable(value: str) -> str:
+    """The value with `?` for each byte that is not UTF-8, and nothing disguised or undisguised."""
+    return value.encode("utf-8", "replace").decode().replace("\0", "?")
+
+
+def _header_evidence(fields: Fields, subject: str, sender: str, charset: str) -> str:
+    lines = [f"Subject: {subject}"] if subject else []
+    if sender:
+        lines.append(f"From: {sender}")
+    lines += [line[:MAX_SHOWN_FIELD_CHARS] for line in fields.shown[:MAX_ITEMS]]
+    lines += [line[:MAX_ITEM_CHARS] for line in fields.content + fields.other]
+    for signature in fields.signatures[:MAX_ITEMS]:  # only the signer says anything
+        if signer := _SIGNER.search(signature):
+            lines.append(f"DKIM-Signature: {signer[1]}")
+    text = "\n".join(lines)[:MAX_HEADER_CHARS]
+    if "=?" in text or not text.isascii():
+        decoded = [decode_field(line, charset).replace("\n", " ") for line in text.split("\n")]
+        text = "\n".join(decoded)
+    return undisguise(text, set())
+
+
+def _received(fields: Fields) -> str:
+    values = [line.partition(":")[2].strip() for line in reversed(fields.received)]
+    return _storable("\n".join(values)[:MAX_RECEIVED_CHARS])
+
+
+def _links(found: list[str]) -> list[str]:
+    links = list(dict.fromkeys(found))
+    if len(links) > MAX_ITEMS:  # the first link to each host goes before the second to any
+        first = {link.partition("/")[0]: link for link in reversed(links)}
+        chosen = set(first.values())
+        links.sort(key=lambda link: link not in chosen)
+    return [_storable(link[:MAX_ITEM_CHARS].rstrip(".,;:!?")) for link in links[:MAX_ITEMS]]
+
+
+def _attachments(parts: list[Part], charset: str) -> list[Attachment]:
+    attachments = []
+    for part in parts:
+        name = part.file_name(charset)
+        if name or not (part.is_text or part.is_container):
+            name = " ".join(undisguise(name, set()).split())[-MAX_ITEM_CHARS:]
+            attachments.append(Attachment(name, part.content_type))
+            if len(attachments) == MAX_ITEMS:
+                break
+    return attachments

@@ -4,9 +4,9 @@ import re
 from base64 import b64encode
 
 from spamd.mail.decoding import decode_field
+from spamd.mail.fields import TAG_FIELD, Fields
 
-TAG_FIELD = "x-spam-tag"
-MAX_TAG_CHARS = 40
+MAX_TAG_CHARS = 60
 
 _USUAL_TAGS = re.compile(
     r"""(?:(?:
@@ -21,16 +21,22 @@ _STARTS_ENCODED = re.compile(rb"=\?[^?\s]++\?[bBqQ]\?[^?]*+\?=")
 _CHARS_A_WORD = 11  # at four bytes each, an encoded word stays within its 75 characters
 
 
-def without_tags(subject: str, noted_tag: str = "") -> str:
-    """A decoded subject without the tag that `tag_note` recorded, nor any of the usual ones."""
-    subject = subject.strip().removeprefix(noted_tag.strip()[:MAX_TAG_CHARS]).lstrip()
+def read_subject(fields: Fields, charset: str = "") -> str:
+    """The decoded subject, without the tag that `tag_note` recorded or any of the usual ones."""
+    subject = _decoded(fields.subject, charset)
+    if fields.tag_notes:
+        subject = subject.removeprefix(_decoded(fields.tag_notes, "")[:MAX_TAG_CHARS]).lstrip()
     usual = _USUAL_TAGS.match(subject)
     return subject[usual.end() :] if usual else subject
 
 
+def _decoded(lines: list[str], charset: str) -> str:
+    return decode_field(lines[0].partition(":")[2], charset).strip() if lines else ""
+
+
 def tag_note(tag: str) -> list[tuple[str, str]]:
     """The field to add beside an unusual tag, so that the tag is never learned as evidence."""
-    return [(TAG_FIELD.title(), _encode(tag).decode())] if without_tags(tag) else []
+    return [] if _USUAL_TAGS.fullmatch(tag) else [(TAG_FIELD, _encode(tag).decode())]
 
 
 def tag_subject(value: bytes, tag: str) -> bytes:
