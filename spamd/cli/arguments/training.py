@@ -40,7 +40,7 @@ def _add_teaching(commands: Commands) -> None:
 def _add_undoing(commands: Commands) -> None:
     batches = commands.add("batches", "list who taught what, newest first", run="undo:batches")
     _add_selection(batches)
-    batches.add_argument("--limit", metavar="N", type=_number, default=50, help="default: 50")
+    batches.add_argument("--limit", metavar="N", type=whole_number, default=50, help="default: 50")
 
     undo = commands.add("undo", "take back whole batches of lessons")
     _add_selection(undo)
@@ -49,12 +49,12 @@ def _add_undoing(commands: Commands) -> None:
 
 def _add_selection(parser: Parser) -> None:
     parser.add_argument(
-        "--batch", metavar="ID", type=_number, nargs="+", action="extend", help="these batches"
+        "--batch", metavar="ID", type=whole_number, nargs="+", action="extend", help="these batches"
     )
     parser.add_argument("--teacher", metavar="NAME", help="batches from this teacher")
     parser.add_user("batches for this user's filter")
-    parser.add_argument("--since", metavar="DATE", type=_moment, help="batches from this time on")
-    parser.add_argument("--before", metavar="DATE", type=_moment, help="batches before this time")
+    parser.add_argument("--since", metavar="DATE", type=moment, help="batches from this time on")
+    parser.add_argument("--before", metavar="DATE", type=moment, help="batches before this time")
     parser.add_json()
 
 
@@ -83,13 +83,13 @@ def _add_users(commands: Commands) -> None:
     delete.add_json()
 
 
-def _number(text: str) -> int:
+def whole_number(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 2**63):
         raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
 
 
-def _moment(text: str) -> float:
+def moment(text: str) -> float:
     try:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
