@@ -82,9 +82,11 @@ learning:
   retrain_every_days: 1     # 0: only when lessons call for it
   expire_after_days: 730    # 0: never
   keep_at_least: 2000       # lessons of each label that never expire
+  keep_at_least_per_user: 10
   token_limit: 4000000      # the most tokens that workers hold in memory
   watch_spam: []            # folders whose new messages are learned as spam
   watch_ham: []
+  watch_every_seconds: 60
 
 history:
   keep_days: 30             # 0 keeps no history
