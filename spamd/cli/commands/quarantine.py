@@ -1,0 +1,133 @@
+"""`spamd quarantine`: list, show, release and delete held mail."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from datetime import datetime
+
+from spamd.cli.output import say, say_json, say_table, warn
+from spamd.delivery.commands import xforward_value
+from spamd.delivery.quarantine import Held, Quarantine
+from spamd.errors import SpamdError, describe
+from spamd.learning.queue import queue_lesson
+from spamd.mail.reading import read_mail
+from spamd.operations.quarantine import list_held, release
+from spamd.settings.schema import Settings
+from spamd.text import counted, printable
+
+TEACHER = "quarantine"
+
+
+def list_all(arguments: Namespace, settings: Settings) -> None:
+    found = list_held(settings, arguments.user, warn)
+    if arguments.json:
+        for held in found:
+            say_json(_record(held))
+    elif found:
+        say_table(["ID", "HELD", "PROBABILITY", "FROM", "TO", "SUBJECT"], map(_row, found))
+    else:
+        say(f"Nothing is held in {settings.quarantine_dir}.")
+
+
+def show(arguments: Namespace, settings: Settings) -> None:
+    held, raw = Quarantine(settings).read(arguments.id)
+    if arguments.raw and not sys.stdout.isatty():
+        sys.stdout.buffer.write(raw)
+    elif arguments.raw:  # a terminal would obey the message's control characters
+        _say_lines(raw.decode(errors="surrogateescape"))
+    elif arguments.json:
+        say_json(_record(held) | {"text": read_mail(raw).text})
+    else:
+        shown = _record(held) | {"recipients": ", ".join(held.recipients)}
+        for name, value in shown.items():
+            say(f"{name.replace('_', ' ').capitalize() + ':':13}{value or '-'}")
+        say()
+        _say_lines(read_mail(raw).text)
+
+
+def release_all(arguments: Namespace, settings: Settings) -> int:
+    def release_one(id: str) -> None:
+        done = release(settings, id)
+        learned = not arguments.no_learn and _learn(settings, id, done.raw)
+        if arguments.json:
+            outcome = {"released": done.served, "held": list(done.refused), "learned": learned}
+            say_json({"id": id, **outcome})
+        else:
+            lesson = "; it will be learned as ham" if learned else ""
+            say(f"Released {id} to {', '.join(done.served)}{lesson}.")
+        for address, why in done.refused.items():
+            warn(f"{address}: {why}")
+        if done.refused:
+            raise SpamdError(
+                f"{id} stays in quarantine for {counted(len(done.refused), 'recipient')}"
+            )
+
+    return _for_each(arguments.ids, release_one)
+
+
+def delete_all(arguments: Namespace, settings: Settings) -> int:
+    def delete_one(id: str) -> None:
+        Quarantine(settings).delete(id)
+        if arguments.json:
+            say_json({"id": id, "deleted": True})
+        else:
+            say(f"Deleted {id}.")
+
+    return _for_each(arguments.ids, delete_one)
+
+
+def _for_each(ids: list[str], act: Callable[[str], None]) -> int:
+    """One that fails does not stop the rest. Returns the exit code."""
+    code = 0
+    for id in dict.fromkeys(ids):
+        try:
+            act(id)
+        except SpamdError as error:
+            warn(str(error))
+            code = error.exit_code
+    return code
+
+
+def _learn(settings: Settings, id: str, raw: bytes) -> bool:
+    try:
+        queue_lesson(settings, raw, "ham", None, TEACHER)
+    except OSError as error:
+        warn(f"{id} is delivered but not learned: {describe(error)}")
+        return False
+    return True
+
+
+def _record(held: Held) -> dict[str, object]:
+    return {
+        "id": held.id,
+        "time": datetime.fromtimestamp(held.time).astimezone().isoformat(timespec="seconds"),
+        "probability": held.probability,
+        "sender": held.sender,
+        "recipients": held.recipients,
+        "subject": held.subject,
+        "size": held.size,
+        "client": xforward_value(held.xforward, "ADDR"),
+        "queue_id": xforward_value(held.xforward, "IDENT"),
+    }
+
+
+def _row(held: Held) -> list[str]:
+    first, *others = held.recipients
+    return [
+        held.id,
+        f"{datetime.fromtimestamp(held.time):%Y-%m-%d %H:%M}",
+        f"{held.probability:.4f}",
+        _shortened(held.sender or "<>", 36),
+        _shortened(first, 36) + (f" +{len(others)}" if others else ""),
+        _shortened(held.subject, 60),
+    ]
+
+
+def _shortened(text: str, width: int) -> str:
+    text = printable(text)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(line.removesuffix("\r").expandtabs())

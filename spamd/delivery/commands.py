@@ -1,0 +1,56 @@
+"""MAIL, RCPT and XFORWARD as text. They are relayed as the client spelled them, never rebuilt."""
+
+import re
+from collections.abc import Container, Mapping
+
+LONGEST_COMMAND = 510  # RFC 5321, 4.5.3.1.4
+
+# Before its queue, Postfix passes on whatever it tolerates: comments, quotes, no brackets.
+_PATH = re.compile(
+    r"""(?i:MAIL\ FROM|RCPT\ TO)\s*:\s*
+    (?: (?:"(?:[^"\\]|\\.)*+"|[^"<=])*+ < (?P<inside> (?:"(?:[^"\\]|\\.)*+"|[^>])*+ ) >
+      | (?P<bare> (?:"(?:[^"\\]|\\.)*+"|\S)++ ) )""",
+    re.VERBOSE,
+)
+_ESCAPE = re.compile(r"\+([0-9A-F]{2})")
+_NEEDED_EXTENSION = {
+    "RET": "DSN",
+    "ENVID": "DSN",
+    "NOTIFY": "DSN",
+    "ORCPT": "DSN",
+    "SMTPUTF8": "SMTPUTF8",
+}
+
+
+def address_in(command: str) -> str | None:
+    """The bare address of a MAIL or RCPT command; None if it is neither."""
+    found = _PATH.match(command)
+    return found and (found["bare"] or found["inside"])
+
+
+def fitted(command: str, extensions: Container[str]) -> str:
+    """`command` without the parameters that a server with only these extensions must refuse."""
+    if ("DSN" in extensions and "SMTPUTF8" in extensions) or not (path := _PATH.match(command)):
+        return command
+    given = command[path.end() :].split()
+    needs = [_NEEDED_EXTENSION.get(word.partition("=")[0].upper()) for word in given]
+    kept = [word for word, need in zip(given, needs, strict=True) if not need or need in extensions]
+    return command if kept == given else " ".join([path[0], *kept])
+
+
+def xforward_commands(attributes: Mapping[str, str], offered: Container[str]) -> list[str]:
+    commands: list[str] = []
+    for name, value in attributes.items():
+        if name in offered:
+            if not commands or len(commands[-1]) + len(name) + len(value) + 2 > LONGEST_COMMAND:
+                commands.append("XFORWARD")
+            commands[-1] += f" {name}={value}"
+    return commands
+
+
+def xforward_value(attributes: Mapping[str, str], name: str) -> str | None:
+    """One attribute, decoded from xtext (RFC 3461, 4)."""
+    value = attributes.get(name)
+    if not value or value.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]"):
+        return None
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value) if "+" in value else value

@@ -1,0 +1,149 @@
+"""One connection to the next hop: commands out, replies in, each by a deadline.
+
+A connection that fails in any way is closed at once. Closing before the final dot is also how a
+message is taken back: the next hop then queues nothing.
+"""
+
+import asyncio
+import re
+from collections.abc import Iterable, Sequence
+from time import monotonic
+from typing import cast
+
+from spamd.delivery.alarm import Alarm
+from spamd.delivery.framing import encode_data
+from spamd.delivery.replies import Failure, RelayError, Reply
+
+LONGEST_REPLY = 64 * 1024
+_REPLY = re.compile(r"((?:[2-5]\d\d-[^\r\n]*\r\n)*[2-5]\d\d(?: [^\r\n]*)?)\r\n")
+_UNFINISHED_REPLY = re.compile(r"(?:[2-5]\d\d-[^\r\n]*\r\n)*[^\n]*")
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.extensions: dict[str, list[str]] = {}
+        """What the next hop offers, each keyword with its parameters."""
+        self.transactions = 0
+        self.needs_reset = False
+        self.was_refused = False
+        self.is_open = True
+        self._alarm = Alarm(self._time_out)
+        self._unread = b""
+        self._replies: list[Reply] = []
+        self._expected = 0
+        self._waiter: asyncio.Future[None] | None = None
+        self._is_congested = False
+        self._error = RelayError("dropped", "closed the connection")
+        self._greeted = self._expect(1)
+
+    async def greeting(self, deadline: float) -> Reply:
+        self._alarm.set(deadline)
+        await self._greeted
+        if self._expected:
+            raise self._error
+        return self._replies[0]
+
+    async def ask(self, commands: Sequence[str], deadline: float) -> list[Reply]:
+        """One reply for each command. They go in one write if the next hop allows it."""
+        if len(commands) > 1 and "PIPELINING" not in self.extensions:
+            return [(await self.ask([command], deadline))[0] for command in commands]
+        wire = ("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape")
+        return await self._exchange(wire, len(commands), deadline)
+
+    async def send(
+        self, parts: Iterable[bytes | memoryview], replies: int, deadline: float
+    ) -> list[Reply]:
+        """Send a message after a 354, and return the answers to its final dot."""
+        for wire, is_last in encode_data(parts):
+            if not is_last:
+                await self._write_piece(wire, deadline)
+        return await self._exchange(wire, replies, deadline)
+
+    def rest(self, seconds: float) -> None:
+        """Say goodbye unless used again in time."""
+        self._alarm.set(monotonic() + seconds)
+
+    def quit(self) -> None:
+        if self.is_open:
+            self._transport.write(b"QUIT\r\n")
+            self.abort()
+
+    def abort(self, kind: Failure = "dropped", problem: str = "closed the connection") -> None:
+        if self.is_open:
+            self.is_open = False
+            self._error = RelayError(kind, problem, self._replies if self._expected else ())
+            self._alarm.cancel()
+            self._transport.abort()
+            self._wake()
+
+    async def _exchange(self, wire: bytes, replies: int, deadline: float) -> list[Reply]:
+        self._write(wire, deadline)
+        await self._expect(replies)
+        if self._expected:
+            raise self._error
+        return self._replies
+
+    async def _write_piece(self, wire: bytes, deadline: float) -> None:
+        self._write(wire, deadline)
+        # Other sessions get a turn between the pieces of a huge message.
+        await (self._expect(0) if self._is_congested else asyncio.sleep(0))
+
+    def _write(self, wire: bytes, deadline: float) -> None:
+        if monotonic() > deadline:
+            self.abort("timeout", "could not be served in time")
+        if not self.is_open:
+            raise self._error
+        self._alarm.set(deadline)
+        self._transport.write(wire)
+
+    def _expect(self, replies: int) -> asyncio.Future[None]:
+        self._replies, self._expected = [], replies
+        self._waiter = asyncio.get_running_loop().create_future()
+        return self._waiter
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _time_out(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self.abort("timeout", "did not answer in time")
+        else:
+            self.quit()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.abort()
+
+    def pause_writing(self) -> None:
+        self._is_congested = True
+
+    def resume_writing(self) -> None:
+        self._is_congested = False
+        if not self._expected:
+            self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        text = (self._unread + data).decode(errors="surrogateescape")
+        position = 0
+        while found := _REPLY.match(text, position):
+            reply = Reply(found[1])
+            # A reply out of turn would be taken for the answer to the next command.
+            if not self._expected or reply.startswith("421"):
+                self.abort("dropped", f"hung up with {reply[:200]}")
+                return
+            self.was_refused |= reply[0] > "3"
+            self._replies.append(reply)
+            self._expected -= 1
+            position = found.end()
+        self._unread = text[position:].encode(errors="surrogateescape")
+        if self._unread and not self._may_become_reply(text[position:]):
+            self.abort("dropped", f"does not speak SMTP: {text[position:][:80]!r}")
+        elif not self._expected:
+            self._wake()
+
+    def _may_become_reply(self, text: str) -> bool:
+        is_due = self._expected > 0 and len(text) <= LONGEST_REPLY
+        return is_due and _UNFINISHED_REPLY.fullmatch(text) is not None

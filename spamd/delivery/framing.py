@@ -1,0 +1,58 @@
+"""A message as DATA carries it (RFC 5321, 4.5.2), piece by piece, with no object for each line.
+
+Only CRLF . CRLF ends a message on the way in, and no bare LF leaves on the way out, so neither hop
+can be made to take one message for two.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+PIECE_BYTES = 256 * 1024
+_END = b"\r\n.\r\n"
+_BARE_LF = re.compile(rb"\n(?<!\r\n)")
+
+
+class DataDecoder:
+    def __init__(self) -> None:
+        self.surplus: bytes | None = None
+        """What followed the final dot; None until that has come."""
+        # The line end of the DATA command stands in front, so the first line is like any other.
+        self._held = b"\r\n"
+        self._lead = len(self._held)
+
+    def feed(self, received: bytes) -> bytes:
+        """The next piece of the message."""
+        text = self._held + received
+        end = text.find(_END)
+        if end >= 0:
+            text, self.surplus = text[: end + 2], text[end + len(_END) :]
+        else:
+            cut = len(text) - next(n for n in (4, 3, 2, 1, 0) if text.endswith(_END[:n]))
+            text, self._held = text[:cut], text[cut:]
+        piece = text.replace(b"\r\n.", b"\r\n")[self._lead :]
+        if text:
+            self._lead = 0
+        return piece
+
+
+def encode_data(
+    parts: Iterable[bytes | memoryview], piece_bytes: int = PIECE_BYTES
+) -> Iterator[tuple[bytes, bool]]:
+    """Yields what to send for the joined `parts`, and whether it holds the final dot."""
+    wire, previous = b"", b"\n"
+    for part in parts:
+        for start in range(0, len(part), piece_bytes):
+            if len(wire) >= piece_bytes:
+                yield wire, False
+                wire = b""
+            text = previous + part[start : start + piece_bytes]
+            wire += _stuffed(text)
+            previous = text[-1:]
+    yield wire + (b".\r\n" if previous == b"\n" else _END), True
+
+
+def _stuffed(text: bytes) -> bytes:
+    """The first byte has been sent already, and only tells where a line begins."""
+    if _BARE_LF.search(text, 1):
+        text = text[:1] + _BARE_LF.sub(b"\r\n", text)[2 if text[:1] == b"\n" else 1 :]
+    return text.replace(b"\n.", b"\n..")[1:]

@@ -1,0 +1,50 @@
+"""Notes of who already has their copy of a message that failed midway.
+
+SMTP has one reply for all recipients, so the mail server will retry them all, perhaps with another
+worker. A note is named after the whole envelope, the queue id and every byte of the message, and
+is good for one retry only: a message that merely looks the same still reaches everyone. Losing a
+note costs a duplicate, never a message, so notes are not synced.
+"""
+
+import json
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from spamd.files import replacing
+from spamd.filtering.envelope import Envelope
+
+KEEP_SECONDS = 7 * 86_400  # Postfix gives up after five days
+
+
+class ServedNote:
+    def __init__(self, state_dir: Path, envelope: Envelope, raw: bytes) -> None:
+        names = [envelope.queue_id or "", envelope.sender, *sorted(envelope.recipients), "\n"]
+        digest = xxh3_128("\0".join(names).encode(errors="surrogateescape"))
+        digest.update(raw)
+        self._name = f"{state_dir}/served/{digest.hexdigest()}"  # a Path costs every message 5 µs
+
+    def take(self) -> set[str]:
+        """Who was served before. Of two that ask at once, only one is told."""
+        if not os.access(self._name, os.F_OK):
+            return set()
+        path = Path(self._name)
+        try:
+            served = set(json.loads(path.read_bytes()))
+            path.unlink()
+        except (OSError, ValueError):
+            return set()
+        return served
+
+    def leave(self, served: Collection[str]) -> None:
+        path = Path(self._name)
+        with replacing(path, durable=False) as file:
+            file.write(json.dumps(list(served)).encode())
+        for note in path.parent.iterdir():
+            with suppress(FileNotFoundError):
+                if note.stat().st_mtime < time.time() - KEEP_SECONDS:
+                    note.unlink()

@@ -1,0 +1,137 @@
+"""Judge a message and give each group of recipients its own copy.
+
+A recipient gets 250 only once the next hop has said so, or the copy is durable in quarantine.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from spamd.delivery.quarantine import Held, Quarantine
+from spamd.delivery.relay import Relay
+from spamd.delivery.replies import Refused, RelayError, Reply
+from spamd.delivery.served import ServedNote
+from spamd.errors import describe
+from spamd.filtering.decision import Action, Decision
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.marks import edits_for
+from spamd.logs import log
+from spamd.mail.editing import edit
+from spamd.protocols.service import Service
+from spamd.protocols.smtp.answers import ALREADY_SERVED, SPAM, Answers
+
+
+class Dispatch:
+    """Recipients are known by their place in the envelope, where an address may stand twice."""
+
+    def __init__(
+        self, service: Service, relay: Relay, answers: Answers, raw: bytes, envelope: Envelope
+    ) -> None:
+        self._service, self._relay, self._answers = service, relay, answers
+        self._raw, self._envelope = raw, envelope
+        self._dialect = relay.next_hop.dialect
+        self._rcpts = relay.recipients
+        self._screening = service.screen(raw, envelope)
+        self._replies: dict[int, Reply] = {}
+
+    async def run(self, deadline: float) -> list[Reply]:
+        """A reply for each recipient."""
+        everyone = range(len(self._rcpts))
+        if self._answers.is_before_queue:
+            await self._serve(self._screening.single, everyone, deadline)
+        elif self._dialect == "lmtp":
+            for decision, group in self._groups():
+                await self._serve(decision, group, deadline)
+        elif failure := await self._serve_all_or_note(deadline):
+            return [failure] * len(everyone)
+        return [self._replies[place] for place in everyone]
+
+    async def _serve_all_or_note(self, deadline: float) -> Reply | None:
+        """SMTP cannot say who was served before a failure, so a note tells the retry."""
+        addresses = self._envelope.recipients
+        note = ServedNote(self._service.settings.state_dir, self._envelope, self._raw)
+        if served := note.take():
+            self._replies = {n: ALREADY_SERVED for n, to in enumerate(addresses) if to in served}
+        try:
+            for decision, group in self._groups():
+                await self._serve(decision, group, deadline)
+                if not (reply := self._replies[group[0]]).ok:
+                    self._leave(note)
+                    return reply
+        except BaseException:
+            self._leave(note)
+            raise
+        return None
+
+    def _leave(self, note: ServedNote) -> None:
+        addresses = self._envelope.recipients
+        if served := {addresses[place] for place, reply in self._replies.items() if reply.ok}:
+            try:
+                note.leave(served)
+            except OSError as error:
+                problem = f"some recipients will get a second copy: {describe(error)}"
+                log.warning("duplicate", problem=problem, queue_id=self._envelope.queue_id)
+
+    def _groups(self) -> list[tuple[Decision, list[int]]]:
+        """Each decision, with those of its recipients who still lack their copy."""
+        groups: list[tuple[Decision, list[int]]] = [(d, []) for d in self._screening.decisions]
+        group_of = {address: group for d, group in groups for address in d.recipients}
+        for place, address in enumerate(self._envelope.recipients):
+            if place not in self._replies:
+                group_of[address].append(place)
+        return [(decision, group) for decision, group in groups if group]
+
+    async def _serve(self, decision: Decision, group: Sequence[int], deadline: float) -> None:
+        rcpts = [self._rcpts[place] for place in group]
+        if not decision.reject:
+            action, replies = None, await self._send(decision, rcpts, deadline)
+        elif self._answers.is_before_queue:
+            action, replies = Action.REJECTED, [SPAM] * len(group)
+        else:
+            reply = await self._hold(decision, rcpts, deadline)
+            action, replies = Action.QUARANTINED, [reply] * len(group)
+        self._replies.update(zip(group, replies, strict=True))
+
+        settled = [place for place in group if self._replies[place].ok or action is Action.REJECTED]
+        if settled:
+            self._record(decision, settled, action)
+
+    async def _send(self, decision: Decision, rcpts: list[str], deadline: float) -> list[Reply]:
+        copy = edit(self._raw, edits_for(self._screening, decision, self._service.settings))
+        try:
+            return self._answers.passed_on(await self._relay.send(rcpts, copy, deadline))
+        except (RelayError, Refused) as error:
+            heard = self._answers.passed_on(error.replies) if isinstance(error, RelayError) else []
+            return heard + [self._answers.failure(error)] * (len(rcpts) - len(heard))
+
+    async def _hold(self, decision: Decision, rcpts: list[str], deadline: float) -> Reply:
+        extract = self._screening.extract
+        held = Held(
+            id=decision.id,
+            time=time.time(),
+            probability=decision.probability,
+            subject=extract.subject if extract else "",
+            size=len(self._raw),
+            dialect=self._dialect,
+            mail=self._relay.mail,
+            rcpts=rcpts,
+            xforward=dict(self._relay.xforward),
+        )
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await asyncio.to_thread(Quarantine(self._service.settings).hold, held, self._raw)
+        except TimeoutError:
+            return self._answers.defer("timeout", "the quarantine's disk is too slow")
+        except OSError as error:
+            return self._answers.defer("disk", f"cannot write to the quarantine: {describe(error)}")
+        return Reply(f"250 2.0.0 Quarantined as {decision.id}")
+
+    def _record(self, decision: Decision, places: Sequence[int], action: Action | None) -> None:
+        if len(places) < len(decision.recipients):  # the others are recorded when they are served
+            addresses = tuple(self._envelope.recipients[place] for place in places)
+            decision = msgspec.structs.replace(decision, recipients=addresses)
+        self._service.record(
+            self._dialect, self._raw, self._envelope, self._screening, decision, action
+        )

@@ -1,0 +1,102 @@
+"""One message on its way in: the envelope, which is relayed as it comes, and then the content.
+
+Nothing here raises. Whatever goes wrong becomes the reply to the commands that it spoiled.
+"""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from io import BytesIO
+from time import monotonic
+
+from spamd.delivery.commands import address_in, xforward_value
+from spamd.delivery.next_hop import OWN_NAME, NextHop
+from spamd.delivery.relay import Relay
+from spamd.delivery.replies import Reply
+from spamd.filtering.envelope import Envelope
+from spamd.protocols.service import Service
+from spamd.protocols.smtp.answers import Answers
+from spamd.protocols.smtp.dispatch import Dispatch
+
+LOOP_PASSES = 3
+_OWN_TRACE = f"Received: from {OWN_NAME} ".encode()
+
+
+class Transaction:
+    def __init__(
+        self, service: Service, next_hop: NextHop, mail: str, xforward: Mapping[str, str]
+    ) -> None:
+        self._service = service
+        self._relay = Relay(next_hop, mail, xforward)
+        self._queue_id = xforward_value(xforward, "IDENT")
+        self._answers = Answers(service, next_hop, self._queue_id)
+        self._recipients: list[str] = []
+        self._reserved = 0
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether the next hop has accepted the sender."""
+        return self._relay.mail_reply is not None
+
+    @property
+    def accepted(self) -> int:
+        return len(self._recipients)
+
+    async def offer(self, recipients: Sequence[str]) -> list[Reply]:
+        """A reply for each RCPT command, after the one for MAIL if that is still owed."""
+        owes_mail = not self.is_begun
+        try:
+            replies = self._answers.passed_on(await self._relay.offer(recipients, self._deadline()))
+        except Exception as error:
+            return [self._answers.failure(error)] * (owes_mail + len(recipients))
+        for command, reply in zip(recipients, replies, strict=True):
+            if reply.ok:
+                self._recipients.append(address_in(command) or "")
+        mail_reply = self._relay.mail_reply
+        return [mail_reply, *replies] if owes_mail and mail_reply else replies
+
+    async def receive(self, pieces: AsyncIterator[bytes]) -> bytes | Reply:
+        """The message or, once all of it has been read and dropped, why it is not taken."""
+        message = BytesIO()  # grows in place, and gives up its bytes without a copy
+        async for piece in pieces:
+            if refusal := self._reserve(len(piece)):
+                message.close()
+                self.close()
+                async for _ in pieces:
+                    pass
+                return refusal
+            message.write(piece)
+        return message.getvalue()
+
+    async def finish(self, raw: bytes) -> list[Reply]:
+        """Judge and deliver the message. Returns a reply for each accepted recipient."""
+        if raw.startswith(_OWN_TRACE) and raw.count(_OWN_TRACE, 0, 16_384) >= LOOP_PASSES:
+            problem = "the next hop sends mail back to the filter; give it `-o content_filter=`"
+            return [self._answers.defer("loop", problem)] * self.accepted
+        try:
+            deadline = self._deadline()
+            dispatch = Dispatch(self._service, self._relay, self._answers, raw, self._envelope())
+            return await dispatch.run(deadline)
+        except Exception as error:
+            return [self._answers.failure(error)] * self.accepted
+
+    def close(self) -> None:
+        self._relay.close()
+        self._service.release(self._reserved)
+        self._reserved = 0
+
+    def _reserve(self, size: int) -> Reply | None:
+        if self._reserved + size > self._service.settings.limits.message_bytes:
+            return self._answers.too_large()
+        if not self._service.reserve(size):
+            return self._answers.defer("overload", "limits.bytes_in_flight is used up")
+        self._reserved += size
+        return None
+
+    def _envelope(self) -> Envelope:
+        client = xforward_value(self._relay.xforward, "ADDR")
+        if client and client.upper().startswith("IPV6:"):
+            client = client[len("IPV6:") :]
+        sender = address_in(self._relay.mail) or ""
+        return Envelope(sender, self._recipients, client, self._queue_id)
+
+    def _deadline(self) -> float:
+        return monotonic() + self._service.settings.limits.reply_seconds

@@ -1,0 +1,93 @@
+"""Sizes, recipients, memory and time are bounded, and one client cannot hold up another."""
+
+import select
+import socket
+import time
+from contextlib import suppress
+
+import pytest
+
+from tests.support.programs import wait_until
+from tests.support.proxy import HAM, codes, stuffed
+
+
+@pytest.mark.parametrize(("stage", "code"), [("after-queue", 451), ("before-queue", 552)])
+def test_message_size_limit_is_exact_and_never_bounces(proxy, next_hop, stage, code):
+    client = proxy.configure(smtp={"stage": stage}, limits={"message_bytes": len(HAM)}).client()
+
+    assert codes(client.send(b"X" + HAM) + client.send(HAM * 50_000)) == [code, code]
+    assert codes(client.send(HAM)) == [250]
+    assert len(next_hop.accepted) == 1
+
+
+def test_recipients_past_the_limit_are_told_to_come_back(proxy, next_hop):
+    proxy.configure(limits={"recipients": 1000})
+    everyone = [f"user{number}@example.net" for number in range(1002)]
+
+    assert proxy.send(HAM, everyone) == [250] * 1000 + [452] * 2
+    assert next_hop.accepted[0].recipients == everyone[:1000]
+
+
+def test_mail_is_deferred_while_others_fill_the_memory(proxy, counted):
+    proxy.configure(limits={"bytes_in_flight": 100_000})
+    hog = proxy.client()
+    hog.begin()
+    hog.socket.sendall(b"x" * 99_990)
+
+    wait_until(lambda: proxy.send(HAM) == [452], "the memory to fill")
+    assert counted("spamd_deferred_total", reason="overload") == 1
+    hog.close()
+    wait_until(lambda: proxy.send(HAM) == [250], "the memory to be free")
+
+
+@pytest.mark.parametrize("is_in_data", [False, True])
+def test_silent_client_is_cut_off(proxy, next_hop, is_in_data):
+    client = proxy.client()
+    if is_in_data:
+        client.begin()
+    proxy.configure(limits={"silence_seconds": 0.05})
+    client.socket.sendall(b"Subject: unfinis")
+
+    assert client.reply().startswith("421")
+    assert client.reply() == ""
+    assert next_hop.accepted == []
+
+
+def test_client_is_not_silent_while_it_trickles_or_waits_for_us(proxy, next_hop):
+    client = proxy.configure(limits={"silence_seconds": 1.5}).client()
+    client.begin()
+    next_hop.stall_at("DOT")
+    for byte in stuffed(HAM):
+        client.socket.sendall(bytes([byte]))
+        time.sleep(2 / len(HAM))
+
+    assert select.select([client.socket], [], [], 2)[0] == []
+    next_hop.recover()
+    assert codes([client.reply()]) == [250]
+
+
+def test_client_that_reads_no_replies_is_no_longer_read_while_others_are_served(proxy):
+    deaf = proxy.client()
+    deaf.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    deaf.socket.settimeout(0.5)
+    flood, sent = b"EHLO x\r\n" * 1000, 0
+    with suppress(TimeoutError):
+        while sent < 20_000_000:
+            sent += deaf.socket.send(flood[sent % len(flood) :])
+
+    assert sent < 20_000_000
+    assert proxy.send(HAM) == [250]
+
+
+def test_next_hop_that_stops_reading_a_large_message_holds_up_nobody_else(proxy, next_hop):
+    large = HAM + b"A line of a large attachment, give or take a few bytes.\r\n" * 300_000
+    next_hop.stall_at("BODY", times=1)
+    client = proxy.client()
+    client.begin()
+    client.socket.sendall(stuffed(large))
+    assert next_hop.stalled.wait(60)
+
+    assert proxy.send(HAM) == [250]
+    next_hop.recover()
+    assert codes([client.reply()]) == [250]
+    assert next_hop.accepted[1].content.endswith(large)

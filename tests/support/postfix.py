@@ -1,0 +1,169 @@
+"""A private Postfix on loopback, set up with the very lines that `deploy/postfix/` ships.
+
+Whatever it delivers, bounces included, goes to `postfix.mailboxes`, a NextHop.
+"""
+
+import json
+import os
+import re
+import shutil
+import smtplib
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from spamd.files import shipped
+from tests.support.next_hop import NextHop
+from tests.support.programs import free_port, is_listening, require, require_root, wait_until
+
+MAIN = """
+compatibility_level = 3.6
+queue_directory = {folder}/queue
+data_directory = {folder}/data
+maillog_file = {folder}/mail.log
+maillog_file_prefixes = {folder}
+myhostname = mx.example.net
+inet_interfaces = 127.0.0.1
+inet_protocols = ipv4
+mynetworks = 127.0.0.0/8
+mydestination =
+alias_maps =
+alias_database =
+local_header_rewrite_clients =
+smtp_dns_support_level = disabled
+smtp_line_length_limit = 0
+smtpd_peername_lookup = no
+in_flow_delay = 0
+relayhost = [127.0.0.1]:{mailboxes}
+"""
+PLAIN_SMTP = "smtp inet n - n - - smtpd\n"
+MASTER = """
+127.0.0.1:{submission} inet n - n - - smtpd
+pickup unix n - n 60 1 pickup
+cleanup unix n - n - 0 cleanup
+qmgr unix n - n 300 1 qmgr
+rewrite unix - - n - - trivial-rewrite
+bounce unix - - n - 0 bounce
+defer unix - - n - 0 bounce
+trace unix - - n - 0 bounce
+error unix - - n - - error
+retry unix - - n - - error
+smtp unix - - n - - smtp
+relay unix - - n - - smtp
+lmtp unix - - n - - lmtp
+proxymap unix - - n - - proxymap
+anvil unix - - n - 1 anvil
+scache unix - - n - 1 scache
+showq unix n - n - - showq
+flush unix n - n 1000? 0 flush
+postlog unix-dgram n - n - 1 postlogd
+"""
+
+
+class Postfix:
+    """`with Postfix("after-queue.master.cf", {10025: ours, 10026: its}) as postfix:`
+
+    `lines` names a shipped file, or is None for no filter. `ports` replaces the ports that the
+    file names. `main` and `master` are further lines for those two files.
+    """
+
+    def __init__(self, lines=None, ports=None, *, main="", master="", mailboxes=None):
+        require("postfix", "postfix")
+        require_root("Postfix")
+        self.port, self.submission_port = free_port(), free_port()
+        self.mailboxes = mailboxes or NextHop()
+        # Postfix's own user must get here, and the path of a socket must be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="spamd-postfix-"))
+        self.folder.chmod(0o755)
+        self.config = self.folder / "etc"
+
+        text = (shipped("deploy") / "postfix" / lines).read_text() if lines else ""
+        text = re.sub(r"(?<=:)100\d\d\b", lambda port: str(ports[int(port[0])]), text)
+        if lines and lines.endswith("master.cf"):
+            self._write(main, text + master)
+        else:
+            self._write(text + main, PLAIN_SMTP + master)
+
+    @classmethod
+    def filtering(cls, site, **options):
+        """In front of a site's SMTP proxy, at the stage that its settings name."""
+        lines = f"{site.settings.smtp.stage}.master.cf"
+        return cls(lines, {10025: site.smtp_port, 10026: site.next_hop_port}, **options)
+
+    def __enter__(self):
+        self.mailboxes.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.stop()
+        self.mailboxes.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        done = self.run("postfix", "start", check=False)
+        assert done.returncode == 0, done.stderr + self.log
+        wait_until(lambda: is_listening(self.port), "Postfix")
+        return self
+
+    def stop(self):
+        self.run("postfix", "abort", check=False)
+        wait_until(lambda: self.run("postfix", "status", check=False).returncode, "Postfix to end")
+
+    def send(self, message, to=("user@example.net",), sender="sender@example.org", **options):
+        """Send to port 25, or to `port`. Raises what `smtplib.SMTP.sendmail` raises."""
+        port = options.pop("port", self.port)
+        with smtplib.SMTP("127.0.0.1", port, "client.example.org", timeout=120) as client:
+            return client.sendmail(sender, to, message, **options)
+
+    def deliver(self, message, to=("user@example.net",), sender="sender@example.org", **options):
+        """Send, and return all that reached the mailboxes by the time the queue is empty."""
+        before = len(self.mailboxes.accepted)
+        self.send(message, to, sender, **options)
+        self.wait_until_empty()
+        return self.mailboxes.accepted[before:]
+
+    def queued(self):
+        """How many messages are in the queue."""
+        names = ("maildrop", "incoming", "active", "deferred", "hold")
+        walks = (os.walk(self.folder / "queue" / name) for name in names)
+        return sum(len(files) for walk in walks for _, _, files in walk)
+
+    def wait_until_empty(self, timeout=60):
+        # A message that moves between folders can slip past one count.
+        wait_until(lambda: not any(self.queued() for _ in range(3)), "an empty queue", timeout)
+
+    def deferred(self):
+        """The reason for each deferred recipient."""
+        entries = map(json.loads, self.run("postqueue", "-j").stdout.splitlines())
+        waiting = [entry for entry in entries if entry["queue_name"] == "deferred"]
+        return [r.get("delay_reason", "") for entry in waiting for r in entry["recipients"]]
+
+    def retry(self):
+        self.run("postqueue", "-f")
+
+    @property
+    def log(self):
+        path = self.folder / "mail.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def run(self, program, *words, check=True):
+        command = [require(program, "postfix"), "-c", self.config, *words]
+        return subprocess.run(command, capture_output=True, text=True, check=check)
+
+    def _write(self, main, master):
+        (self.folder / "queue").mkdir()
+        self.config.mkdir()
+        master = re.sub(r"(?m)^smtp(?= +inet)", f"127.0.0.1:{self.port}", master)
+        files = {
+            "main.cf": MAIN.format(folder=self.folder, mailboxes=self.mailboxes.port) + main,
+            "master.cf": master + MASTER.format(submission=self.submission_port),
+        }
+        for name, text in files.items():
+            (self.config / name).write_text(text + "\n")
+            # Postfix waits for a file that was changed within the last seconds.
+            os.utime(self.config / name, (time.time() - 60,) * 2)
