@@ -23,6 +23,11 @@ def ham(number: int) -> bytes:
     return _message(HAM_TOPICS, number, Random(f"ham {number}"))
 
 
+def compose(sender: str, subject: str, text: str) -> bytes:
+    """One paragraph under the sample's kind of header. `sender` is `Name <address>`."""
+    return _joined(_head(sender, subject, 0, Random(subject)), [text])
+
+
 def _message(topics: tuple[Topic, ...], number: int, random: Random) -> bytes:
     topic = topics[number % len(topics)]
     blanks = {
@@ -32,18 +37,17 @@ def _message(topics: tuple[Topic, ...], number: int, random: Random) -> bytes:
     }
     sentences = [topic.sentences[i] for i in sorted(random.sample(range(len(topic.sentences)), 4))]
     paragraphs = [topic.greeting, " ".join(sentences[:2]), " ".join(sentences[2:]), topic.closing]
-    body = "\n\n".join(_wrapped(paragraph.format_map(blanks)) for paragraph in paragraphs)
-    subject = random.choice(topic.subjects).format_map(blanks)
-    head = _head(topic, subject, number, random)
+    head = _head(topic.sender, random.choice(topic.subjects).format_map(blanks), number, random)
+    return _joined(head, [paragraph.format_map(blanks) for paragraph in paragraphs])
+
+
+def _joined(head: str, paragraphs: list[str]) -> bytes:
+    body = "\n\n".join(fill(paragraph, 72, break_on_hyphens=False) for paragraph in paragraphs)
     return f"{head}\n{body}\n".replace("\n", "\r\n").encode("ascii")
 
 
-def _wrapped(paragraph: str) -> str:
-    return fill(paragraph, 72, break_long_words=False, break_on_hyphens=False)
-
-
-def _head(topic: Topic, subject: str, number: int, random: Random) -> str:
-    domain = topic.address.partition("@")[2]
+def _head(sender: str, subject: str, number: int, random: Random) -> str:
+    domain = sender.partition("@")[2].removesuffix(">")
     # Ten years hold the dates of any number of messages.
     sent = _FIRST_DAY + timedelta(hours=number % 87_600, seconds=random.randrange(3600))
     date = format_datetime(sent)
@@ -51,7 +55,7 @@ def _head(topic: Topic, subject: str, number: int, random: Random) -> str:
         f"Received: from mail.{domain} (mail.{domain} [192.0.2.{random.randrange(1, 255)}])\n"
         f"\tby mx.example.com (Postfix) with ESMTPS id {random.getrandbits(40):010X}\n"
         f"\tfor <{RECIPIENT}>; {date}\n"
-        f"From: {topic.sender} <{topic.address}>\n"
+        f"From: {sender}\n"
         f"To: {RECIPIENT}\n"
         f"Subject: {subject}\n"
         f"Date: {date}\n"

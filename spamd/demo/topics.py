@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 class Topic(NamedTuple):
     sender: str
-    address: str
     subjects: tuple[str, ...]
     greeting: str
     sentences: tuple[str, ...]
@@ -14,8 +13,7 @@ class Topic(NamedTuple):
 
 SPAM_TOPICS = (
     Topic(
-        "Prize Department",
-        "claims@lucky-draw.example.net",
+        "Prize Department <claims@lucky-draw.example.net>",
         ("You have won a cash prize!", "Claim your reward now", "Winner {reference}: final notice"),
         "Dear lucky winner,",
         (
@@ -29,8 +27,7 @@ SPAM_TOPICS = (
         "Click here to claim: http://lucky-draw.example.net/claim?id={reference}",
     ),
     Topic(
-        "Account Security",
-        "alert@secure-login.example.net",
+        "Account Security <alert@secure-login.example.net>",
         ("Urgent: verify your account", "Your password expires today", "Mailbox suspended"),
         "Dear customer,",
         (
@@ -44,8 +41,7 @@ SPAM_TOPICS = (
         "Click here to verify: http://secure-login.example.net/verify?user={reference}",
     ),
     Topic(
-        "Online Pharmacy",
-        "offers@cheap-pills.example.net",
+        "Online Pharmacy <offers@cheap-pills.example.net>",
         ("Save {count}% on pills today", "No prescription needed!", "Lose weight while you sleep"),
         "Dear friend,",
         (
@@ -59,8 +55,7 @@ SPAM_TOPICS = (
         "Click here to order: http://cheap-pills.example.net/buy?code={reference}",
     ),
     Topic(
-        "Wealth Club",
-        "profit@fast-money.example.net",
+        "Wealth Club <profit@fast-money.example.net>",
         ("Earn ${count}00 a day from home", "Double your bitcoin now", "Your loan is approved!"),
         "Dear investor,",
         (
@@ -74,8 +69,7 @@ SPAM_TOPICS = (
         "Click here to get rich: http://fast-money.example.net/join?ref={reference}",
     ),
     Topic(
-        "Foreign Remittance Office",
-        "transfer@unclaimed-funds.example.net",
+        "Foreign Remittance Office <transfer@unclaimed-funds.example.net>",
         ("Urgent and confidential", "Your inheritance of ${count} million", "Release of funds"),
         "Dear beneficiary,",
         (
@@ -92,8 +86,7 @@ SPAM_TOPICS = (
 
 HAM_TOPICS = (
     Topic(
-        "Project Office",
-        "projects@example.com",
+        "Project Office <projects@example.com>",
         ("Agenda for {day}'s meeting", "Notes from the design review", "Re: draft schedule"),
         "Hi all,",
         (
@@ -107,8 +100,7 @@ HAM_TOPICS = (
         "Thanks, and see you on {day}.",
     ),
     Topic(
-        "Release Team",
-        "developers@lists.example.org",
+        "Release Team <developers@lists.example.org>",
         ("Re: patch for the parser", "Tests failing since {day}", "Review of change {reference}"),
         "Hello,",
         (
@@ -122,8 +114,7 @@ HAM_TOPICS = (
         "Thanks. The thread is at https://lists.example.org/developers/{reference}",
     ),
     Topic(
-        "Accounts",
-        "accounts@example.com",
+        "Accounts <accounts@example.com>",
         ("Invoice {reference} for the workshop", "Re: travel expenses", "Quarterly figures"),
         "Good morning,",
         (
@@ -137,8 +128,7 @@ HAM_TOPICS = (
         "Best regards from the second floor.",
     ),
     Topic(
-        "Walking Club",
-        "walks@example.org",
+        "Walking Club <walks@example.org>",
         ("Lunch on {day}?", "Photos from the weekend", "Re: plans for the next walk"),
         "Hi everyone,",
         (
@@ -152,8 +142,7 @@ HAM_TOPICS = (
         "See you there.",
     ),
     Topic(
-        "Help Desk",
-        "helpdesk@example.com",
+        "Help Desk <helpdesk@example.com>",
         ("Maintenance on {day} evening", "Re: ticket {reference}, printer", "Backup report"),
         "Hello all,",
         (

@@ -1,0 +1,99 @@
+"""Postfix's settings, as its own `postconf` reads them. `MAIL_CONFIG` names another instance."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from collections import ChainMap
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from spamd.errors import SpamdError
+from spamd.sockets import Address
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class Service(NamedTuple):
+    """An entry of master.cf. `values` holds its `-o` options, and main.cf for the rest."""
+
+    name: str
+    kind: str
+    chrooted: bool
+    program: str
+    values: Mapping[str, str]
+
+    def words(self, parameter: str) -> list[str]:
+        return re.findall(r"[^\s,{}]+", self.values.get(parameter, ""))
+
+    def size_limit(self) -> float:
+        return self._number("message_size_limit", {}) or float("inf")
+
+    def seconds(self, parameter: str) -> int:
+        return self._number(parameter, _SECONDS)
+
+    def sends_to(self, parameter: str, address: Address | None) -> bool:
+        return any(names(destination, address) for destination in self.words(parameter))
+
+    def _number(self, parameter: str, units: Mapping[str, int]) -> int:
+        text = self.values[parameter]
+        digits, unit = (text[:-1], units[text[-1]]) if text[-1:] in units else (text, 1)
+        if not digits.isdecimal():
+            raise SpamdError(f"Postfix cannot read {parameter} = {text}; write a whole number")
+        return int(digits) * unit
+
+
+class Postfix(NamedTuple):
+    main: Mapping[str, str]
+    services: list[Service]
+
+    def running(self, program: str) -> list[Service]:
+        return [service for service in self.services if service.program == program]
+
+    def internal(self, name: str) -> Service | None:
+        return next((s for s in self.services if (s.name, s.kind) == (name, "unix")), None)
+
+
+def names(destination: str, address: Address | None) -> bool:
+    """Whether a service's name or a destination like `scan:[127.0.0.1]:10025` means `address`.
+
+    Hosts have too many spellings to compare, and socket paths start at Postfix's chroot.
+    """
+    if address is None:
+        return False
+    end = destination.rpartition(":")[2]
+    if address.path:
+        return str(address.path).endswith("/" + end.lstrip("/"))
+    with suppress(OSError):
+        end = str(socket.getservbyname(end))
+    return end == str(address.port)
+
+
+def find_postconf() -> str | None:
+    return shutil.which("postconf", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+
+
+def read_postfix() -> Postfix:
+    main, options = _assignments(_postconf("-x")), _assignments(_postconf("-Px"))
+    services = []
+    for line in _postconf("-M"):
+        name, kind, _, _, chroot, _, _, program, *_ = line.split()
+        prefix = f"{name}/{kind}/"
+        own = {key.removeprefix(prefix): options[key] for key in options if key.startswith(prefix)}
+        services.append(Service(name, kind, chroot == "y", program, ChainMap(own, main)))
+    return Postfix(main, services)
+
+
+def _assignments(lines: list[str]) -> dict[str, str]:
+    return {name: value.strip() for name, _, value in (line.partition(" =") for line in lines)}
+
+
+def _postconf(option: str) -> list[str]:
+    command = [find_postconf() or "postconf", option]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("fatal: ")[2]
+        raise SpamdError(f"Postfix cannot read its settings: {reason}; run postfix check")
+    return done.stdout.splitlines()

@@ -1,0 +1,67 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from spamd.files import shipped
+from spamd.settings.loading import load_settings
+from tests.support.daemon import SPAMD
+
+
+@pytest.fixture
+def init(tmp_path):
+    def run(*words, **options):
+        command = [SPAMD, "init", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("stage", "lines", "listener"),
+    [
+        ("after-queue", "after-queue.master.cf", "smtp"),
+        ("before-queue", "before-queue.master.cf", "smtp"),
+        ("milter", "milter.main.cf", "milter"),
+        ("lmtp", "lmtp.main.cf", "lmtp"),
+    ],
+)
+def test_settings_match_the_printed_postfix_lines(init, tmp_path, stage, lines, listener):
+    done = init("--stage", stage)
+
+    settings = load_settings(tmp_path / "spamd.yaml")
+    assert done.stdout == (shipped("deploy") / "postfix" / lines).read_text()
+    assert settings.listeners.keys() == {listener, "local", "http"}
+    assert f":{settings.listeners[listener].port}" in done.stdout
+    assert (settings.smtp.stage == "before-queue") == ("smtpd_proxy_filter=127" in done.stdout)
+    assert "`spamd --config spamd.yaml serve`" in done.stderr
+
+
+def test_existing_settings_are_replaced_only_on_request(init, tmp_path):
+    file = tmp_path / "spamd.yaml"
+    file.write_text("not: [valid")
+
+    refused = init()
+    assert (refused.returncode, refused.stdout, file.read_text()) == (1, "", "not: [valid")
+    assert "--force" in refused.stderr
+
+    assert init("--force").returncode == 0
+    assert load_settings(file).policy.threshold == 0.9
+
+
+def test_system_settings_suit_the_unit_and_anyone_can_read_them(init, tmp_path):
+    file = tmp_path / "etc" / "spamd.yaml"
+
+    init("--system", "--config", file, umask=0o077)
+
+    settings = load_settings(file)
+    assert settings.state_dir == Path("/var/lib/spamd-filter")
+    assert settings.local_socket.path.parent == Path("/run/spamd-filter")
+    assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o644, 0o755)
+
+
+def test_file_named_by_the_environment_is_the_one_written(init, tmp_path):
+    init(env=os.environ | {"SPAMD_CONFIG": "other.yaml"})
+
+    assert [path.name for path in tmp_path.iterdir()] == ["other.yaml"]

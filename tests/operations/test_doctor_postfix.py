@@ -1,0 +1,132 @@
+"""The shipped Postfix lines, spoilt one way at a time, as the real postconf reads them."""
+
+import os
+
+import pytest
+
+from spamd.errors import SpamdError
+from spamd.files import shipped
+from spamd.operations.doctor.postfix import check_postfix
+from spamd.settings.loading import load_settings
+from tests.support.programs import require
+
+STOCK = """
+pickup unix n - y 60 1 pickup
+cleanup unix n - y - 0 cleanup
+"""
+PLAIN_SMTP = "smtp inet n - y - - smtpd\n"
+AFTER, BEFORE, MILTER = (
+    (shipped("deploy") / "postfix" / name).read_text()
+    for name in ("after-queue.master.cf", "before-queue.master.cf", "milter.main.cf")
+)
+FILTER_IN_MAIN = "content_filter = spamd:[127.0.0.1]:10025"
+BEFORE_QUEUE = "smtp: {stage: before-queue}"
+WITH_MILTER = "milter: {listen: 'localhost:10027'}"
+
+
+@pytest.fixture
+def said(tmp_path, monkeypatch):
+    require("postconf", "postfix")
+    monkeypatch.setenv("MAIL_CONFIG", str(tmp_path))
+
+    def examine(master, main="", settings=""):
+        files = {
+            "master.cf": STOCK + master,
+            "main.cf": f"compatibility_level = 3.6\nmynetworks = 127.0.0.0/8\n{main}\n",
+            "spamd.yaml": settings,
+        }
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+            os.utime(tmp_path / name, (1, 1))  # or postconf waits for the file to settle
+        findings = check_postfix(load_settings(tmp_path / "spamd.yaml"))
+        return "\n".join(f"{f.severity}: {f.problem} -> {f.remedy}" for f in findings)
+
+    return examine
+
+
+def without(text, lines):
+    assert text in lines
+    return lines.replace(text, "")
+
+
+def test_shipped_lines_have_no_findings(said):
+    assert said(AFTER) == ""
+    assert said(BEFORE, settings=BEFORE_QUEUE) == ""
+    assert said(PLAIN_SMTP, MILTER, WITH_MILTER) == ""
+
+
+def test_postfix_that_never_calls_spamd_is_reported(said):
+    assert "hands no mail to spamd at 127.0.0.1:10025" in said(PLAIN_SMTP)
+    assert "hands no mail to spamd" in said(AFTER.replace(":10025", ":10024"))
+
+
+def test_stage_that_does_not_match_is_an_error(said):
+    assert "forged senders -> set smtp.stage to after-queue" in said(AFTER, settings=BEFORE_QUEUE)
+    assert "not be refused -> set smtp.stage to before-queue" in said(BEFORE)
+
+
+def test_loop_through_a_filter_inherited_from_main_cf_is_an_error(said):
+    assert "mail loops" not in said(AFTER, FILTER_IN_MAIN)
+
+    report = said(without("-o content_filter= ", AFTER), FILTER_IN_MAIN)
+
+    assert "error: mail loops" in report
+    assert "give that service -o content_filter=" in report
+
+
+def test_filter_that_catches_outgoing_mail_is_reported(said):
+    assert "the mail that this host sends" in said(AFTER, FILTER_IN_MAIN)
+
+
+def test_missing_way_back_is_an_error(said):
+    assert "takes mail back on 127.0.0.1:10026" in said(AFTER.replace(":10026", ":10036"))
+
+
+def test_transport_that_is_missing_or_unfit_is_reported(said):
+    assert "transport scan, which master.cf lacks" in said(AFTER.replace("=spamd:", "=scan:"))
+    assert "must speak SMTP" in said(AFTER.replace(" smtp\n", " lmtp\n"))
+    assert "client and queue id" in said(without("-o smtp_send_xforward_command=yes", AFTER))
+
+
+@pytest.mark.parametrize("limit", [0, 300_000_000])
+def test_size_limit_above_ours_is_reported(said, limit):
+    assert "raise limits.message_bytes" in said(AFTER, f"message_size_limit = {limit}")
+
+
+@pytest.mark.parametrize("option", ["-o message_size_limit=0 ", "-o cleanup_service_name="])
+def test_way_back_that_leaves_no_room_for_our_fields_is_reported(said, option):
+    assert "mail near the size limit" in said(without(option, AFTER))
+
+
+def test_aliases_must_be_expanded_exactly_once(said):
+    assert "twice" in said(without("no_address_mappings,", AFTER))
+    assert "neither" in said(AFTER, "receive_override_options = no_address_mappings")
+
+
+def test_postfix_that_gives_up_before_our_deadline_is_reported(said):
+    assert "arrive twice" in said(BEFORE, "smtpd_proxy_timeout = 1m", BEFORE_QUEUE)
+    assert said(BEFORE, "smtpd_proxy_timeout = 2m", BEFORE_QUEUE) == ""
+
+
+def test_milter_socket_outside_the_chroot_is_an_error(said):
+    def with_socket(theirs, ours):
+        return said(PLAIN_SMTP, f"smtpd_milters = unix:{theirs}", f"milter: {{listen: {ours}}}")
+
+    assert "is chrooted" in with_socket("/run/spamd/milter", "'unix:/run/spamd/milter'")
+    assert with_socket("spamd/milter", "'unix:/var/spool/postfix/spamd/milter'") == ""
+
+
+def test_milter_with_options_of_its_own_is_recognised(said):
+    main = "smtpd_milters = inet:localhost:8891, { inet:localhost:10027, default_action=accept }"
+
+    assert said(PLAIN_SMTP, main, WITH_MILTER) == ""
+
+
+def test_milter_and_proxy_together_are_reported(said):
+    assert "to spamd twice" in said(AFTER, MILTER, WITH_MILTER)
+
+
+@pytest.mark.parametrize("line", ["this is no setting", "message_size_limit = 25M"])
+def test_settings_that_postfix_cannot_read_are_an_error(said, line):
+    with pytest.raises(SpamdError, match="Postfix cannot read"):
+        said(AFTER, line)
