@@ -10,8 +10,9 @@ from spamd.mail.mime import Part
 
 MAX_BODY_BYTES = 10 * 1024 * 1024  # all the text of any message that a stock Postfix accepts
 _CHARS_AT_ONCE = 8192
+_SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer's reach
 
-_SPACES = re.compile(r"[ \t\f\v]{2,}")
+_SPACES = re.compile(r"[ \t\f\v][ \t\f\v]+")
 _BLANK_LINES = re.compile(r"\n\s+")
 _LINE_END = re.compile(r"\r++\n?")
 
@@ -68,13 +69,19 @@ def fit(texts: list[str], limit: int, disguises: set[str]) -> tuple[str, bool]:
     """The texts as one, undisguised, in at most `limit` characters; and whether any was lost."""
     text = "\n\n".join(filter(None, map(str.strip, texts)))
     if len(text) <= limit:
-        return text and undisguise(text, disguises).strip(), False
+        text = undisguise(text, disguises).strip()
+        if len(text) < _SHORT_CHARS or not _is_mostly_blank(text[:_CHARS_AT_ONCE]):
+            return text, False
     starts = range(0, len(text), _CHARS_AT_ONCE)
     head = "".join(_condense(text, starts, limit, disguises))
     if len(head) <= limit:
         return head.strip(), False
     tail = "".join(reversed(_condense(text, reversed(starts), limit // 4, disguises)))
     return f"{head[: limit - limit // 4 - 1]}\n{tail[-(limit // 4) :]}".strip(), True
+
+
+def _is_mostly_blank(text: str) -> bool:
+    return 2 * len(text.encode().translate(None, b" \t\n\f\v")) < len(text)
 
 
 def _condense(text: str, starts: Iterable[int], wanted: int, disguises: set[str]) -> list[str]:

@@ -29,6 +29,7 @@ _NOT_CHARSETS = ("replacement", "x-user-defined")
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
 _MAX_BASE64_RUNS = 100_000
+_MAY_BE_ESCAPED = re.compile(rb">From ")  # quicker than `in`
 _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
@@ -62,7 +63,7 @@ def _codec(label: str) -> str:
 
 def without_mbox_escapes(data: bytes) -> bytes:
     """Drop every `>` before `From `, since nobody can tell how many of them an mbox added."""
-    return _ESCAPED_FROM.sub(b"", data) if b">From " in data else data
+    return _ESCAPED_FROM.sub(b"", data) if _MAY_BE_ESCAPED.search(data) else data
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-_ASCII_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
+_PLAIN_ASCII = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
 _INVISIBLE = (
     "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufe00-\ufe0f\ufeff\ufff9-\ufffb"
@@ -39,10 +39,12 @@ _TO_CYRILLIC = str.maketrans(*reversed(_CYRILLIC_TWINS))
 
 def undisguise(text: str, found: set[str]) -> str:
     """The text as it looks, without control characters. Adds the tricks it met to `found`."""
-    if text.isascii():
-        return text.encode().translate(None, _ASCII_CONTROLS).decode()
+    # Deleting bytes is many times quicker than searching text, and mostly leaves next to nothing.
+    rest = text.encode("utf-8", "surrogatepass").translate(None, _PLAIN_ASCII)
+    if not rest:
+        return text
     text = text.replace("\xa0", " ")
-    if not _UNUSUAL.search(text):
+    if not _UNUSUAL.search(rest.decode("utf-8", "surrogatepass")):
         return text
     if _INVISIBLE_IN_WORD.search(text):
         found.add("invisible")

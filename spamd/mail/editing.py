@@ -21,7 +21,9 @@ from spamd.mail.subject import tag_note, tag_subject
 __all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
-_NEXT_FIELD = re.compile(rb"[\r\n]" + _FIELD.pattern)
+_FIELD_AFTER_LF = re.compile(rb"\n" + _FIELD.pattern)
+_FIELD_AFTER_CR_OR_LF = re.compile(rb"[\r\n]" + _FIELD.pattern)  # several times slower
+_BARE_CR = re.compile(rb"\r(?!\n)")
 _FIELD_END = re.compile(rb"(?<!\r)\r*+\n(?![ \t])|\r(?![ \t\r\n])|\r(?=\r[^\r\n])")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
 _LINE_BREAK = re.compile(r"[\r\n]\s*")
@@ -50,16 +52,13 @@ def edit(raw: bytes, edits: Edits) -> tuple[bytes, memoryview]:
     tag = edits.subject_tag
     head = bytearray()
     position = start
-
-    def is_wanted(name: str) -> bool:
-        return edits.remove(name) or (name == "subject" and has_header and bool(tag))
-
-    for field in _find_fields(lines, start, end, is_wanted):
-        if tag and field.name == "subject":
+    to_tag = "subject" if tag and has_header else None
+    for field in _find_fields(lines, start, end, edits.remove, to_tag):
+        if tag and field.name == to_tag:
             head += raw[position : field.value_start]
             head += tag_subject(raw[field.value_start : field.value_end] or b" ", tag)
             position, tag = field.value_end, None
-        else:
+        elif edits.remove(field.name):
             head += raw[position : field.start]
             if head.endswith(b"\r") and raw.endswith(b"\n", 0, field.end):
                 _end_line(head, raw[field.value_end : field.end])
@@ -93,12 +92,13 @@ def _header_bounds(lines: bytes) -> tuple[int, int]:
 
 
 def _find_fields(
-    lines: bytes, start: int, end: int, is_wanted: Callable[[str], bool]
+    lines: bytes, start: int, end: int, is_wanted: Callable[[str], bool], also: str | None
 ) -> Iterator[_Field]:
     first = _FIELD.match(lines, start, end)
-    for match in chain([first] if first else [], _NEXT_FIELD.finditer(lines, start, end)):
+    later = _FIELD_AFTER_CR_OR_LF if _BARE_CR.search(lines, start, end) else _FIELD_AFTER_LF
+    for match in chain([first] if first else [], later.finditer(lines, start, end)):
         name = match[1].decode().lower()
-        if is_wanted(name):
+        if name == also or is_wanted(name):
             ending = _FIELD_END.search(lines, match.end(), end)
             value_end, field_end = ending.span() if ending else (end, end)
             field_start = match.start() + (match is not first)

@@ -21,7 +21,7 @@ _MARKUP = re.compile(
         [sS](?i:cript[\s/>].*?(?:</script[^>]*+>?|\Z) | tyle[\s/>].*?(?:</style[^>]*+>?|\Z))
       | [tT](?i:itle>)[^<]*+
       | (/?[a-zA-Z][^\s/>]*+)
-        (?:> | ((?>[^>=]*+ (?:=\s*+ (?:"[^"]*+"|'[^']*+'|) [^>=]*+){0,999})) >?)
+        (?:> | ([^>=]*+ (?:= (?:"[^"]*+" | \s*+(?:"[^"]*+"|'[^']*+')|) [^>=]*+)*+) >?)
       | !--(?:-?>|.*?(?:--!?>|\Z))
       | [!?/][^>]*+>?
     )""",
@@ -40,7 +40,7 @@ _GAPS = {
     for slash in ("", "/")
 }
 
-_LINK = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\s"'<>)]++)""")
+_LINK = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\x00- "'<>)]++)""")
 _LONG_NUMBER = re.compile(r"&#(?=[0-9]{9})0*([0-9]{1,8})[0-9]*+")
 _META_CHARSET = re.compile(rb"""<meta[^<>]*?charset\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE)
 
@@ -60,10 +60,10 @@ def declared_charset(markup: bytes) -> str:
 
 def read_html(markup: str) -> Page:
     """Links and hidden text are looked for among the first TAGS_AT_ONCE tags; text, everywhere."""
-    markup = markup.replace(_LINE_BREAK, "")
+    markup = markup.replace(_LINE_BREAK, "").replace("\0", "")
     pieces, rest = _split(markup)
     names, attributes = pieces[1::3], pieces[2::3]
-    all_attributes = "\n".join(filter(None, attributes))
+    all_attributes = "\0".join(filter(None, attributes))
     hidden = []
     for tag in find_hidden(names, attributes, all_attributes, markup):
         hidden += [_GAPS.get(names[tag], ""), pieces[3 * tag + 3]]

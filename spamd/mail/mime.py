@@ -22,7 +22,8 @@ _TYPE = re.compile(r'(?:[ "]|\([^()]*+\)){0,99}([\w.+-]{1,40}/[\w.+-]{1,100})', 
 _WORD = re.compile(r"[\w.:-]{1,40}", re.ASCII)
 # A bare value may hold spaces, and ends where a comment or, even with no ";", a parameter begins.
 _PARAMETER = re.compile(
-    r"""[; ]([\w*-]++)\ *+=\ *+(?:"([^"\\]*+(?:\\.[^"\\]*+)*)"? | ([^; ]*+(?:\ [^; =(]++(?![=(]))*))""",
+    r"""[;\ ] ([\w*-]++) \ *+=\ *+
+    (?: "([^"\\]*+ (?:\\.[^"\\]*+)*)"? | ([^;\ ]*+ (?:\ [^;\ =(]++(?![=(]))*) )""",
     re.VERBOSE,
 )
 _AFTER_BOUNDARY = re.compile(rb"--|[ \t\r]*+(?:\n|\Z)")

@@ -104,7 +104,7 @@ def _links(found: list[str]) -> list[str]:
 def _attachments(parts: list[Part], charset: str) -> list[Attachment]:
     attachments = []
     for part in parts:
-        name = part.file_name(charset)
+        name = part.file_name(charset) if part.parameters else ""
         if name or not (part.is_text or part.is_container):
             name = " ".join(undisguise(name, set()).split())[-MAX_ITEM_CHARS:]
             attachments.append(Attachment(name, part.content_type))

@@ -102,6 +102,6 @@ def _zstd_blocks(file: BufferedReader) -> Iterator[bytes]:
 _EXPANDERS: dict[bytes, Callable[[BufferedReader], Iterator[bytes]]] = {
     b"\x1f\x8b": lambda file: _blocks(gzip.GzipFile(fileobj=file)),
     b"BZh": lambda file: _blocks(bz2.BZ2File(file)),
-    b"\xfd7zXZ\x00": lambda file: _blocks(lzma.LZMAFile(file)),
+    b"\xfd7zXZ\x00": lambda file: _blocks(lzma.LZMAFile(file)),  # noqa: SIM115 - the caller closes
     b"\x28\xb5\x2f\xfd": _zstd_blocks,
 }
