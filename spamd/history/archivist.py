@@ -14,7 +14,7 @@ from msgspec import DecodeError
 from spamd import metrics
 from spamd.errors import SpamdError, describe
 from spamd.filtering.users import user_of
-from spamd.history.record import KEEPS_TEXT, Record, decode_records
+from spamd.history.record import JUDGED, KEEPS_TEXT, Record, decode_records
 from spamd.logs import log
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
@@ -134,7 +134,7 @@ def rows_of(records: Iterable[Record], settings: Settings) -> history.Rows:
     rows = history.Rows([], [], [], Counter())
     mailbox_of = lru_cache(None)(partial(user_of, settings=settings.users))
     for r in records:
-        is_judged = r.verdict in ("ham", "unsure", "spam")
+        is_judged = r.verdict in JUDGED
         is_disputed = bool(
             is_judged and r.other_verdict and (r.other_verdict == "spam") != (r.verdict == "spam")
         )

@@ -6,6 +6,10 @@ from msgspec import Struct, msgpack
 
 from spamd.filtering.decision import Verdict
 
+TEXT_LIMIT = 320  # characters: the longest address (RFC 5321, 4.5.3.1), and plenty of a subject
+
+JUDGED = (Verdict.HAM, Verdict.UNSURE, Verdict.SPAM)
+
 KEEPS_TEXT = {"none": (), "suspect": (Verdict.SPAM, Verdict.UNSURE), "all": tuple(Verdict)}
 """The verdicts whose text is kept, for each value of `history.keep_text`."""
 
@@ -39,3 +43,10 @@ class Record(Struct, array_like=True, gc=False):
 
 encode_records = msgpack.Encoder().encode
 decode_records = msgpack.Decoder(list[Record]).decode
+
+
+def storable(text: str) -> str:
+    """Without NUL, which Postgres refuses, and surrogates, which everything refuses."""
+    if not text.isascii():
+        text = text[:TEXT_LIMIT].encode(errors="replace").decode()
+    return text[:TEXT_LIMIT].replace("\0", "")

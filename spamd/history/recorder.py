@@ -11,17 +11,17 @@ from spamd import metrics
 from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
-from spamd.history.record import KEEPS_TEXT, Record, encode_records
+from spamd.history.record import KEEPS_TEXT, Record, encode_records, storable
 from spamd.history.shadow import other_opinion
 from spamd.logs import log
 from spamd.mail.authentication import from_address
 from spamd.mail.extract import pack
-from spamd.mail.identity import identity
+from spamd.mail.identity import identity, original
+from spamd.mail.reading import read_mail
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
 
 CLUES = 20
-TEXT_LIMIT = 320  # characters: the longest address (RFC 5321, 4.5.3.1), and plenty of a subject
 
 # While the database is down the spool only grows, on the disk that the quarantine needs too.
 SPOOL_BYTES = 256 * 1024 * 1024
@@ -57,15 +57,15 @@ class Recorder:
                 verdict=decision.verdict,
                 probability=decision.probability,
                 action=action,
-                rule=decision.rule and _storable(decision.rule),
+                rule=decision.rule and storable(decision.rule),
                 protocol=protocol,
-                queue_id=_storable(envelope.queue_id) if envelope.queue_id else None,
-                client=envelope.client_address and _storable(envelope.client_address),
-                subject=_storable(extract.subject) if extract else "",
+                queue_id=storable(envelope.queue_id) if envelope.queue_id else None,
+                client=envelope.client_address and storable(envelope.client_address),
+                subject=storable(extract.subject) if extract else "",
                 size=len(raw),
-                sender=_storable(envelope.sender),
-                author=_storable(from_address(extract) or "") if extract else "",
-                recipients=[*map(_storable, decision.recipients)],
+                sender=storable(envelope.sender),
+                author=storable(from_address(extract) or "") if extract else "",
+                recipients=[*map(storable, decision.recipients)],
             )
             # Mail that could not be analysed is not read again: it might hang the worker.
             if extract:
@@ -89,12 +89,13 @@ class Recorder:
             _lost(len(records), describe(error))
 
     def _add_content(self, record: Record, raw: bytes, screening: Screening) -> None:
-        record.identity = identity(raw)
+        taught = original(raw)  # of another filter's report, a lesson takes the message inside
+        record.identity = identity(taught)
         if self.settings.policy.shadow:
             record.other_verdict, field = other_opinion(raw)
-            record.other_field = field and _storable(field)
+            record.other_field = field and storable(field)
         if screening.extract and record.verdict in KEEPS_TEXT[self.settings.history.keep_text]:
-            record.extract = pack(screening.extract)
+            record.extract = pack(screening.extract if taught is raw else read_mail(taught))
             record.strongest = screening.score.strongest(CLUES) if screening.score else b""
 
     def _next_moment(self) -> int:
@@ -113,13 +114,6 @@ class Recorder:
                     size += file.stat().st_size
             self._spool_is_full = len(files) >= SPOOL_FILES or size >= SPOOL_BYTES
         return not self._spool_is_full
-
-
-def _storable(text: str) -> str:
-    """Without NUL, which Postgres refuses, and surrogates, which everything refuses."""
-    if not text.isascii():
-        text = text[:TEXT_LIMIT].encode(errors="replace").decode()
-    return text[:TEXT_LIMIT].replace("\0", "")
 
 
 def _lost(messages: int, cause: str) -> None:

@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, literal_column, or_, select
 
 from spamd.store.history import contradiction
-from spamd.store.history_tables import HOUR, addresses, entries, hours, texts
+from spamd.store.history_tables import HOUR, SECOND, addresses, entries, hours, texts
 from spamd.store.tables import lessons
 
 END_OF_TIME = 2**63 - 1
 SCANNED_AT_ONCE = 20_000
+
+SumKey = Literal["hour", "band", "other_verdict"]
 
 
 class Query(NamedTuple):
@@ -51,6 +53,10 @@ class Entry(NamedTuple):
     """What the newest lesson on this message says, if there is one."""
     recipients: Sequence[str]
 
+    @property
+    def time(self) -> float:
+        return self.moment / SECOND
+
 
 class Page(NamedTuple):
     entries: list[Entry]
@@ -63,9 +69,9 @@ def search(connection: Connection, query: Query, limit: int) -> Page:
     """Walk the most telling index, and test the other conditions on a stretch of it."""
     indexed = _indexed_conditions(query)
     moment: ColumnElement[int] = entries.c.moment
-    if query.id or query.queue_id:
+    if query.id is not None or query.queue_id is not None:
         moment += 0  # or the planner might walk the whole history to save a sort
-    elif query.mailbox:
+    elif query.mailbox is not None:
         moment, indexed[0] = addresses.c.moment, addresses.c.mailbox == query.mailbox
     index = select(moment.label("moment")).where(*indexed[:1], moment < query.before)
     index = index.where(moment >= query.since).distinct().order_by(moment.desc())
@@ -93,7 +99,7 @@ def _indexed_conditions(query: Query) -> list[ColumnElement[bool]]:
         (query.disputed, _flag("disputed")),
         (query.verdict, entries.c.verdict == query.verdict),
     ]
-    return [condition for asked, condition in conditions if asked]
+    return [condition for asked, condition in conditions if asked not in (None, False)]
 
 
 def _flag(name: str) -> ColumnElement[bool]:
@@ -144,14 +150,17 @@ def kept_text(connection: Connection, moment: int) -> tuple[bytes, bytes] | None
     return (row.extract, row.strongest) if row else None
 
 
-def sums(connection: Connection, by: str, since: int) -> list[tuple[Any, str, int]]:
-    """Messages for each verdict and `hour`, `band` or `other_verdict`, in whole hours."""
+def sums(
+    connection: Connection, by: SumKey, since: int, before: int = END_OF_TIME
+) -> list[tuple[Any, str, int]]:
+    """Messages for each verdict and value of `by`, in the hours that the span touches."""
     keys = (hours.c[by], hours.c.verdict)
-    found = select(*keys, func.sum(hours.c.messages)).where(hours.c.hour >= since // HOUR)
+    found = select(*keys, func.sum(hours.c.messages))
+    found = found.where(hours.c.hour.between(since // HOUR, (before - 1) // HOUR))
     return [(key, verdict, int(n)) for key, verdict, n in connection.execute(found.group_by(*keys))]
 
 
-def corrections(connection: Connection, since: int) -> dict[str, int]:
+def corrections(connection: Connection, since: int) -> Counter[str]:
     """For each verdict, how many a lesson has contradicted and still does."""
     flagged = select(entries.c.verdict).where(
         _flag("corrected"), entries.c.moment >= since, exists().where(contradiction())

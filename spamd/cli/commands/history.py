@@ -1,0 +1,150 @@
+"""`spamd history`: search past verdicts, see their reasons, correct them, and compare filters."""
+
+from argparse import Namespace
+from datetime import datetime
+from itertools import islice
+
+from spamd.cli.commands.teaching import _login, _summary
+from spamd.cli.output import say, say_json, say_table, warn
+from spamd.errors import SpamdError
+from spamd.history.record import storable
+from spamd.learning.teacher import Teacher
+from spamd.learning.trainer import Trainer
+from spamd.operations.history import Comparison, History, Kept, moment_of
+from spamd.settings.schema import Settings
+from spamd.store.database import Database, open_database
+from spamd.store.history_search import Entry, Query
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    with open_database(settings) as database:
+        if arguments.mark_spam or arguments.mark_ham:
+            _correct(arguments, settings, database)
+        elif arguments.user:
+            raise SpamdError("--user says whom to teach; to search for a user, use --address")
+        else:
+            _search(arguments, History(settings, database))
+
+
+def _search(arguments: Namespace, history: History) -> None:
+    query = _query(arguments, history)
+    if arguments.compare:
+        _report(history.comparison(query.since, query.before), arguments.json)
+    found = list(islice(history.search(query), arguments.limit + 1))
+    entries = found[: arguments.limit]
+    if arguments.json or arguments.explain or query.id:
+        explains = arguments.explain or query.id
+        for entry in entries:
+            kept = history.kept(entry) if explains else None
+            (_as_json if arguments.json else _in_full)(entry, kept)
+    elif entries:
+        _as_table(entries, arguments.compare)
+    if len(found) > len(entries):
+        warn(f"these are the newest {len(entries):,}; --limit shows more")
+    elif not (found or arguments.compare):
+        warn("found nothing in the history")
+
+
+def _query(arguments: Namespace, history: History) -> Query:
+    query = Query(
+        queue_id=arguments.queue_id and storable(arguments.queue_id),
+        mailbox=arguments.address and history.mailbox_of(arguments.address),
+        verdict=arguments.verdict,
+        disputed=arguments.compare,
+        corrected=arguments.corrected,
+        since=moment_of(arguments.since or 0),
+    )
+    if arguments.before is not None:
+        query = query._replace(before=moment_of(arguments.before))
+    return history.narrowed(query, " ".join(arguments.term))
+
+
+def _as_json(entry: Entry, kept: Kept | None) -> None:
+    record = {"id": entry.id, "time": _time(entry).isoformat(timespec="seconds"), **entry._asdict()}
+    del record["moment"], record["identity"]
+    record["sender"] = entry.sender or entry.author  # spamc and the pipe filter have no envelope
+    say_json(record | {"clues": [clue._asdict() for clue in kept.clues]} if kept else record)
+
+
+def _as_table(entries: list[Entry], with_other: bool) -> None:
+    heading = ("time", "id", "verdict", "probability", *["other"] * with_other, "from", "to")
+    rows = (
+        (
+            f"{_time(entry):%Y-%m-%d %H:%M:%S}",
+            entry.id,
+            entry.verdict,
+            f"{entry.probability:.6f}",
+            *[entry.other_verdict] * with_other,
+            _cut(entry.author or entry.sender, 32),
+            _cut(", ".join(entry.recipients[:20]), 28),
+            _cut(entry.subject, 60),
+        )
+        for entry in entries
+    )
+    say_table((*heading, "subject"), rows)
+
+
+def _in_full(entry: Entry, kept: Kept | None) -> None:
+    facts = {
+        "id": entry.id,
+        "time": f"{_time(entry):%Y-%m-%d %H:%M:%S %Z}",
+        "verdict": f"{entry.verdict}, probability {entry.probability:.10f}, {entry.action}",
+        "rule": entry.rule,
+        "other filter": entry.other_field or entry.other_verdict,
+        "taught as": {True: "spam", False: "ham", None: None}[entry.taught_spam],
+        "subject": entry.subject,
+        "from": entry.author,
+        "sender": entry.sender,
+        "recipients": ", ".join(entry.recipients),
+        "client": entry.client,
+        "queue id": entry.queue_id,
+    }
+    for name, value in facts.items():
+        if value:
+            say(f"{name + ':':<14}{value}")
+    if not kept:
+        say("Its text was not kept (see history.keep_text), so neither were its deciding words.")
+    elif kept.clues:
+        rows = ((f"{c.weight:+.3f}", c.spam, c.ham, c.view, c.token) for c in kept.clues)
+        say_table(("weight", "in spam", "in ham", "view", "token"), rows, indent="  ")
+    say()
+
+
+def _report(comparison: Comparison, as_json: bool) -> None:
+    if as_json:
+        say_json({"compared": comparison.compared, **comparison._asdict()})
+        return
+    if not comparison.compared:
+        warn("nothing to compare: that takes policy.shadow, a trained filter and some mail")
+        return
+    say(f"The filters disagree on {comparison.disputed:,} of {comparison.compared:,} messages.")
+    rows = [
+        ("spamd: spam", f"{comparison.both_spam:,}", f"{comparison.only_ours:,}"),
+        ("spamd: not spam", f"{comparison.only_theirs:,}", f"{comparison.neither:,}"),
+    ]
+    say_table(("", "other: spam", "other: not spam"), rows, indent="  ")
+    if comparison.silent:
+        say(f"{comparison.silent:,} had no field of another filter, and count as passed by it.")
+    say()
+
+
+def _correct(arguments: Namespace, settings: Settings, database: Database) -> None:
+    if both := set(arguments.mark_spam) & set(arguments.mark_ham):
+        raise SpamdError(f"{min(both)} is marked as both spam and ham; choose one")
+    history = History(settings, database)
+    lessons = [history.lesson(entry_id, True) for entry_id in arguments.mark_spam]
+    lessons += [history.lesson(entry_id, False) for entry_id in arguments.mark_ham]
+    taught = Teacher(settings, database).teach(lessons, teacher=_login(), user=arguments.user)
+    Trainer(settings, database).catch_up()
+    if arguments.json:
+        say_json({key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")})
+    else:
+        say(_summary(taught, 0))
+
+
+def _time(entry: Entry) -> datetime:
+    return datetime.fromtimestamp(entry.time).astimezone()
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."

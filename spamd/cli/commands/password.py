@@ -1,0 +1,38 @@
+"""`spamd password`: set the console's password."""
+
+import sys
+from argparse import Namespace
+from getpass import getpass
+
+from spamd.cli.output import say
+from spamd.console.login import Login
+from spamd.errors import SpamdError
+from spamd.settings.schema import Settings
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    login = Login(settings)
+    if arguments.remove:
+        login.remove_password()
+        say("The console has no password now, so nobody can log in.")
+        return
+    login.set_password(_typed() if sys.stdin.isatty() else _piped())
+    say(f"The password is set in {settings.state_dir}, and earlier sessions have ended.")
+    if not settings.http.listen:
+        say("The console is off: set http.listen to turn it on.")
+    elif not settings.http.listen.path:
+        say(f"Log in at http://{settings.http.listen}/")
+
+
+def _typed() -> str:
+    try:
+        password, again = getpass("New password: "), getpass("Again: ")
+    except EOFError:
+        raise SpamdError("no password was typed; nothing has changed") from None
+    if password != again:
+        raise SpamdError("the two passwords differ; nothing has changed")
+    return password
+
+
+def _piped() -> str:
+    return sys.stdin.buffer.readline().rstrip(b"\r\n").decode(errors="surrogateescape")

@@ -1,0 +1,60 @@
+"""The console as a WSGI application. The daemon's web process serves it."""
+
+import secrets
+
+from flask import Flask, render_template, request
+from flask.typing import ResponseReturnValue
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import HTTPException
+
+from spamd.console import wording
+from spamd.console.guards import guard
+from spamd.console.pages import door, history, overview, quarantine, training
+from spamd.console.site import Site, complain, go_on, same_page
+from spamd.errors import SpamdError, describe
+from spamd.logs import log
+from spamd.settings.schema import Settings
+from spamd.text import counted
+
+UPLOAD_BYTES = 32 * 1024 * 1024
+
+
+def create_app(settings: Settings) -> Flask:
+    app = Flask(__name__)
+    app.extensions["site"] = Site(settings)
+    app.config.update(
+        MAX_CONTENT_LENGTH=UPLOAD_BYTES,
+        MAX_FORM_MEMORY_SIZE=UPLOAD_BYTES,
+        # Flask's own cookie only carries a notice to the next page; `login` keeps the sessions.
+        SECRET_KEY=secrets.token_bytes(),
+        SESSION_COOKIE_NAME="spamd_notice",
+        SESSION_COOKIE_SAMESITE="Lax",
+    )
+    app.jinja_options = {
+        "finalize": wording.harmless,
+        "undefined": StrictUndefined,
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+    }
+    for helper in (counted, *wording.FILTERS):
+        app.add_template_filter(helper)
+    app.jinja_env.globals.update(settings=settings, same_page=same_page)
+    guard(app)
+    for module in (door, overview, history, quarantine, training):
+        app.register_blueprint(module.pages)
+    app.register_error_handler(Exception, _explain)
+    return app
+
+
+def _explain(error: Exception) -> ResponseReturnValue:
+    if isinstance(error, HTTPException):
+        status, title, detail = error.code or 500, error.name, error.description
+    elif isinstance(error, SpamdError | OSError):
+        if request.method == "POST":
+            complain([describe(error)])
+            return go_on()
+        status, title, detail = 503, "This page cannot be shown", describe(error)
+    else:
+        log.error("console_failed", path=request.path, exc_info=error)
+        status, title, detail = 500, "Something went wrong", "The daemon's log has the details."
+    return render_template("error.html", title=title, detail=detail), status

@@ -1,0 +1,128 @@
+"""Lay out stacked bar charts, for `templates/chart.html` to draw as SVG.
+
+Places are percentages of the plot, so a chart fits any width while its labels keep their size.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from spamd.settings.policy import PolicySettings
+from spamd.store.history_tables import BANDS, DECADES, position_among_bands
+
+STACKED = ("ham", "untrained", "unscored", "unsure", "spam")  # from the bottom up
+THINNEST = 0.8  # a lone message stays visible beside thousands
+
+Sums = Iterable[tuple[int, str, int]]
+
+
+class Segment(NamedTuple):
+    verdict: str
+    top: float
+    height: float
+
+
+class Bar(NamedTuple):
+    left: float
+    width: float
+    segments: list[Segment]
+    caption: str
+
+
+class Mark(NamedTuple):
+    place: float
+    label: str
+
+
+class Chart(NamedTuple):
+    bars: list[Bar]
+    levels: list[Mark]
+    ticks: list[Mark]
+    thresholds: Sequence[Mark] = ()
+
+
+def verdicts_over_time(by_hour: Sums, start: datetime, step: timedelta, steps: int) -> Chart:
+    """`start` is in local time, so that a day's bar is a day on the wall clock."""
+    columns: dict[int, Counter[str]] = defaultdict(Counter)
+    for hour, verdict, messages in by_hour:
+        columns[(datetime.fromtimestamp(hour * 3600) - start) // step][verdict] += messages
+    starts = [start + step * n for n in range(steps)]
+    form = "%a %-d %b" if step.days else "%a %-d %b, %H:%M"
+    stacks = {n: (f"{moment:{form}}", columns[n]) for n, moment in enumerate(starts)}
+
+    ceiling = _round_up(max(counts.total() for _, counts in stacks.values()))
+    levels = [Mark(100 - 50 * n, _short(ceiling * n // 2)) for n in range(3)]
+    ticks = [
+        Mark(100 * (n + 0.5) / steps, label)
+        for n, moment in enumerate(starts)
+        if (label := _tick(moment, step))
+    ]
+    return Chart(_bars(stacks, lambda total: total / ceiling), levels, ticks)
+
+
+def _tick(moment: datetime, step: timedelta) -> str | None:
+    if step.days:
+        return f"{moment:%-d %b}" if moment.weekday() == 0 else None
+    if step > timedelta(hours=1):
+        return f"{moment:%a}" if moment.hour == 0 else None
+    return f"{moment:%H:%M}" if moment.hour % 6 == 0 else None
+
+
+def score_distribution(by_band: Sums, policy: PolicySettings) -> Chart:
+    """On a log scale: the few messages near a threshold matter more than the many far off."""
+    columns: dict[int, Counter[str]] = defaultdict(Counter)
+    for band, verdict, messages in by_band:
+        columns[band][verdict] += messages
+    stacks = {band: (_band_name(band), columns[band]) for band in range(BANDS)}
+
+    decades = len(str(max(counts.total() for _, counts in stacks.values())))
+
+    def height(total: int) -> float:
+        return (math.log10(total) + 0.3) / (decades + 0.3)
+
+    levels = [Mark(100 - 100 * height(10**n), _short(10**n)) for n in range(decades + 1)]
+    ticks = [_at(probability, str(probability)) for probability in (0.001, 0.1, 0.5, 0.9, 0.999)]
+    thresholds = [_at(policy.threshold, f"spam {policy.threshold}")]
+    if policy.reject_threshold:
+        thresholds.append(_at(policy.reject_threshold, f"reject {policy.reject_threshold}"))
+    return Chart(_bars(stacks, height), levels, ticks, thresholds)
+
+
+def _at(probability: float, label: str) -> Mark:
+    return Mark(100 * position_among_bands(probability) / BANDS, label)
+
+
+def _band_name(band: int) -> str:
+    low, high = (1 / (1 + 10 ** (DECADES * (1 - 2 * edge / BANDS))) for edge in (band, band + 1))
+    return f"{0 if band == 0 else round(low, 4)} to {1 if band == BANDS - 1 else round(high, 4)}"
+
+
+def _bars(
+    stacks: Mapping[int, tuple[str, Counter[str]]], height_of: Callable[[int], float]
+) -> list[Bar]:
+    bars, slot = [], 100 / len(stacks)
+    for n, (name, counts) in stacks.items():
+        present = [verdict for verdict in STACKED if counts[verdict]]
+        segments, top = [], 100.0
+        for verdict in present:
+            share = counts[verdict] / counts.total()
+            height = max(100 * height_of(counts.total()) * share, THINNEST)
+            top -= height
+            segments.append(Segment(verdict, top, height))
+        told = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in present)
+        bars.append(Bar(slot * (n + 0.14), slot * 0.72, segments, f"{name}: {told or 'no mail'}"))
+    return bars
+
+
+def _round_up(peak: int) -> int:
+    """A round number whose half is round too."""
+    unit: int = 10 ** (len(str(peak)) - 1)
+    return next(n * unit for n in (2, 3, 4, 6, 8, 10) if n * unit >= peak and n * unit % 2 == 0)
+
+
+def _short(number: int) -> str:
+    if number >= 10**6:
+        return f"{number / 10**6:g}M"
+    return f"{number / 1000:g}k" if number >= 1000 else str(number)

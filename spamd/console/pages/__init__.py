@@ -1,0 +1,1 @@
+"""The pages of the console. Each calls the operations that the commands call."""

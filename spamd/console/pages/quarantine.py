@@ -1,0 +1,92 @@
+"""Look through the quarantine, and release or delete messages. Works without the database."""
+
+from contextlib import suppress
+
+from flask import Blueprint, abort, flash, render_template, request
+from werkzeug import Response
+
+from spamd.console.site import PAGE_SIZE, chosen_ids, complain, explained, go_on, site
+from spamd.delivery.quarantine import Held, NotHeld, Quarantine
+from spamd.errors import SpamdError, describe
+from spamd.filtering.users import user_of
+from spamd.learning.queue import queue_lesson
+from spamd.operations.quarantine import release as release_held
+from spamd.text import counted
+
+SCANNED_AT_ONCE = 2_000  # files
+
+pages = Blueprint("quarantine", __name__)
+
+
+@pages.get("/quarantine")
+def search() -> str:
+    quarantine, term = Quarantine(site().settings), request.args.get("q", "").strip()
+    ids = sorted(quarantine.ids(), reverse=True)  # ids sort by time
+    older = [id for id in ids if id < (request.args.get("before") or "~")]
+    found, problems, resume = [], [], None
+    for scanned, id in enumerate([term] if term in older else older, 1):
+        try:
+            with suppress(NotHeld):  # released since the folder was read
+                if _matches(held := quarantine.label(id), term):
+                    found.append(held)
+        except SpamdError as problem:
+            problems.append(problem)
+        if len(found) == PAGE_SIZE or scanned == SCANNED_AT_ONCE:
+            resume = id if id != older[-1] else None
+            break
+    complain(problems)
+    return render_template("quarantine.html", found=found, resume=resume, total=len(ids))
+
+
+def _matches(held: Held, term: str) -> bool:
+    if not term:
+        return True
+    users, named = site().settings.users, [held.sender, *held.recipients]
+    text = " ".join([held.id, held.xforward.get("IDENT", ""), held.subject, *named]).casefold()
+    return all(word in text for word in term.casefold().split()) or (
+        "@" in term and user_of(term, users) in (user_of(address, users) for address in named)
+    )
+
+
+@pages.get("/quarantine/<held_id>")
+def message(held_id: str) -> str:
+    try:
+        held, raw = Quarantine(site().settings).read(held_id)
+    except NotHeld:
+        abort(404, "This message is no longer held: it was released or deleted, or has expired.")
+    screening, clues = explained(raw)
+    return render_template("held.html", held=held, extract=screening.extract, clues=clues)
+
+
+@pages.post("/quarantine/release")
+def release() -> Response:
+    settings, released, problems = site().settings, 0, []
+    for id in chosen_ids():
+        try:
+            done = release_held(settings, id)
+            released += 1
+            problems += [f"{id} stays held for {to}: {why}" for to, why in done.refused.items()]
+            queue_lesson(settings, done.raw, "ham", None, "quarantine")
+        except SpamdError as problem:
+            problems.append(str(problem))
+        except OSError as problem:
+            problems.append(f"{id}: {describe(problem)}")
+    if released:
+        flash(f"Released {counted(released, 'message')}, to be learned as ham.", "done")
+    complain(problems)
+    return go_on("/quarantine")
+
+
+@pages.post("/quarantine/delete")
+def delete() -> Response:
+    quarantine, deleted, problems = Quarantine(site().settings), 0, []
+    for id in chosen_ids():
+        try:
+            quarantine.delete(id)
+            deleted += 1
+        except NotHeld as problem:
+            problems.append(problem)
+    if deleted:
+        flash(f"Deleted {counted(deleted, 'message')}.", "done")
+    complain(problems)
+    return go_on("/quarantine")

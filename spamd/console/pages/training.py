@@ -1,0 +1,50 @@
+"""List and undo batches of lessons, and try the filter on a pasted or uploaded message."""
+
+from flask import Blueprint, flash, render_template, request
+from werkzeug import Response
+
+from spamd.console.site import PAGE_SIZE, explained, go_on, site
+from spamd.errors import SpamdError
+from spamd.store.removal import Selection
+from spamd.text import counted
+
+pages = Blueprint("training", __name__)
+
+
+@pages.get("/training")
+def batches() -> str:
+    teacher = site().teacher
+    selection = Selection(
+        teacher=request.args.get("teacher") or None,
+        user=request.args.get("user") or None,
+        before=request.args.get("before", type=float),
+    )
+    found = teacher.batches(selection, PAGE_SIZE + 1)
+    return render_template(
+        "training.html",
+        batches=found[:PAGE_SIZE],
+        resume=found[PAGE_SIZE - 1].taught_at if len(found) > PAGE_SIZE else None,
+        status=teacher.status(),
+    )
+
+
+@pages.post(f"/training/<int(max={2**63 - 1}):batch>/undo")
+def undo(batch: int) -> Response:
+    lessons = counted(site().teacher.undo(Selection(batches=[batch])), "lesson")
+    flash(f"Undid batch {batch}. The model is being rebuilt without its {lessons}.", "done")
+    return go_on("/training")
+
+
+@pages.route("/check", methods=["GET", "POST"])
+def check() -> str:
+    if request.method != "POST":
+        return render_template("check.html")
+    upload = request.files.get("file")
+    raw = upload.read() if upload else request.form.get("text", "").lstrip().encode()
+    if not raw.strip():
+        raise SpamdError("there is no message; paste one or choose a file")
+    user = request.form.get("user", "").strip()
+    screening, clues = explained(raw, [user] if user else [])
+    return render_template(
+        "checked.html", decision=screening.single, extract=screening.extract, clues=clues
+    )

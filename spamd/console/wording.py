@@ -1,0 +1,105 @@
+"""How values read on a page, and where in a message its deciding words stand."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
+from itertools import groupby
+
+from markupsafe import Markup
+
+from spamd.bayes.clues import Clue
+from spamd.mail.extract import Attachment
+from spamd.text import printable
+
+_ODD_SPACE = re.compile(r"[^\S\n\t]")
+_STRETCH = re.compile(r"[^\n\t]+")
+_UNDECIDED = {
+    "untrained": "nothing: the filter had too few lessons",
+    "unscored": "nothing: it could not be scored",
+}
+
+
+def harmless(value: object) -> object:
+    """Applied to all that a template prints, so that no control character or bidi mark acts."""
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
+        return value
+    spaced = _ODD_SPACE.sub(" ", value.replace("\r\n", "\n"))
+    return _STRETCH.sub(lambda stretch: printable(stretch[0]), spaced)
+
+
+def highlighted(text: str, clues: Iterable[Clue]) -> list[tuple[str, Clue | None]]:
+    """`text` in stretches, each with the strongest clue that covers it."""
+    covering: list[Clue | None] = [None] * len(text)
+    for clue in sorted(clues, key=lambda clue: (clue.view != "piece", abs(clue.weight))):
+        if not (words := r"\s+".join(map(re.escape, clue.token.split()))):
+            continue
+        if clue.view == "piece":  # four bytes, which the spaces at their ends tie to a word's
+            before, after = clue.token[0].isspace(), clue.token[-1].isspace()
+            pattern = r"(?<!\S)" * before + words + r"(?!\S)" * after
+        else:
+            pattern = rf"(?<!\w){words}(?!\w)"
+        for found in re.finditer(pattern, text):
+            covering[found.start() : found.end()] = [clue] * len(found[0])
+    stretches = groupby(zip(text, covering, strict=True), key=lambda pair: pair[1])
+    return [("".join(char for char, _ in stretch), clue) for clue, stretch in stretches]
+
+
+def probability(value: float) -> str:
+    """Never rounded to a certainty that it is not."""
+    if 0 < value < 0.001:
+        return "<0.001"
+    return ">0.999" if 0.999 < value < 1 else f"{value:.3f}"
+
+
+def share(part: int, whole: int) -> str:
+    percent = 100 * part / whole if whole else 0
+    decimals = max(1, -math.floor(math.log10(percent))) if percent else 0
+    return f"{percent:.{decimals}f}%"
+
+
+def when(seconds: float) -> str:
+    moment = datetime.fromtimestamp(seconds)
+    if moment.date() == date.today():
+        return f"{moment:%H:%M:%S}"
+    return f"{moment:%-d %b, %H:%M}" if moment.year == date.today().year else f"{moment:%-d %b %Y}"
+
+
+def exactly(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%a %-d %b %Y, %H:%M:%S %Z}"
+
+
+def sentence(text: str) -> str:
+    """Errors and findings are worded for the end of a log line."""
+    first = text.partition(" ")[0]
+    if first.isalpha() and first != "spamd":  # not a path, an id or a name
+        text = text[0].upper() + text[1:]
+    return text if text.endswith(".") else f"{text}."
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def some(addresses: Sequence[str], shown: int = 20) -> str:
+    more = f" and {len(addresses) - shown:,} more" if len(addresses) > shown else ""
+    return ", ".join(addresses[:shown]) + more
+
+
+def attachment(part: Attachment) -> str:
+    return f"{part.name or 'unnamed'} ({part.content_type})"
+
+
+def reason(rule: str | None, verdict: str) -> str:
+    """What decided a verdict."""
+    if rule == "personal":
+        return "its words, and the recipient's own lessons"
+    if rule:
+        return f"the rule {rule}"
+    return _UNDECIDED.get(verdict, "its words")
+
+
+FILTERS: Sequence[Callable[..., object]] = (
+    *(highlighted, probability, share, when, exactly),
+    *(sentence, number, some, attachment, reason),
+)
