@@ -34,7 +34,7 @@ class Peer:
         if not all(map(shutil.which, cls.programs)):
             return None
         done = subprocess.run([cls.programs[0], cls.version_option], capture_output=True, text=True)
-        return re.findall(r"\d[\d.]{2,}", done.stdout + done.stderr)[0]
+        return re.findall(r"\d+(?:\.\d+)+|\d{8}", done.stdout + done.stderr)[0]
 
     def __enter__(self) -> Self:
         try:
