@@ -8,7 +8,8 @@ import os
 import sys
 from argparse import Namespace
 
-from spamd.errors import SpamdError
+from spamd.cli.output import warn
+from spamd.errors import SpamdError, describe
 from spamd.protocols.spamc import client
 from spamd.settings.schema import Settings
 
@@ -19,9 +20,10 @@ def run(arguments: Namespace, settings: Settings) -> None:
     try:
         tagged = client.process(settings, raw, arguments.user)
     except client.NoDaemon as absence:
+        _check_access(settings, absence)
         from spamd.cli.commands.filter_alone import tag_alone  # NumPy doubles the start-up time
 
-        tagged = tag_alone(settings, raw, arguments.user, absence)
+        tagged = tag_alone(settings, raw, arguments.user)
     if command:
         _deliver(tagged, command)
     else:
@@ -36,6 +38,16 @@ def _command(words: list[str]) -> list[str]:
             f"unexpected {words[0]}; give the message on standard input, and a command after --"
         )
     return words[1:]
+
+
+def _check_access(settings: Settings, absence: SpamdError) -> None:
+    """A model that this user cannot read must not pass for no model."""
+    try:
+        os.scandir(settings.snapshot_dir).close()
+    except FileNotFoundError:
+        warn(f"no model in {settings.state_dir}; run `spamd learn`, or name another --config")
+    except OSError as error:
+        raise SpamdError(f"{absence} (and cannot score alone: {describe(error)})") from None
 
 
 def _deliver(tagged: bytes, command: list[str]) -> None:

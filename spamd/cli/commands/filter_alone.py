@@ -5,7 +5,7 @@ import signal
 from typing import BinaryIO, NoReturn
 
 from spamd.cli.output import warn
-from spamd.errors import SpamdError, describe
+from spamd.errors import describe
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.marks import edits_for
@@ -14,12 +14,11 @@ from spamd.mail.editing import edit
 from spamd.settings.schema import Settings
 
 
-def tag_alone(settings: Settings, raw: bytes, user: str | None, absence: SpamdError) -> bytes:
+def tag_alone(settings: Settings, raw: bytes, user: str | None) -> bytes:
     """A child does the analysis, so that even a crash or a hang only costs the score.
 
     Deferring such a message would not help: it would fail in the same way until it bounced.
     """
-    _check_access(settings, absence)
     pipeline, envelope = Pipeline.open(settings), Envelope(recipients=[user] if user else [])
     with os.fdopen(os.memfd_create("tagged"), "w+b") as tagged:
         if not (child := os.fork()):
@@ -29,16 +28,6 @@ def tag_alone(settings: Settings, raw: bytes, user: str | None, absence: SpamdEr
             return tagged.read()
     warn("this message could not be analysed, and passes unscored")
     return b"".join(_tagged(raw, pipeline.unscored(envelope), settings))
-
-
-def _check_access(settings: Settings, absence: SpamdError) -> None:
-    """A model that this user cannot read must not pass for no model."""
-    try:
-        os.scandir(settings.snapshot_dir).close()
-    except FileNotFoundError:
-        warn(f"no model in {settings.state_dir}; run `spamd learn`, or name another --config")
-    except OSError as error:
-        raise SpamdError(f"{absence} (and cannot score alone: {describe(error)})") from None
 
 
 def _analyse(pipeline: Pipeline, raw: bytes, envelope: Envelope, tagged: BinaryIO) -> NoReturn:

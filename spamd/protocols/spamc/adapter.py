@@ -88,13 +88,13 @@ class SpamcSession(Connection):
         self._answer(reply)
 
     def _tell(self, request: Request) -> None:
-        settings, teacher = self.service.settings, self._teacher()
+        settings, teacher = self.service.settings, self._teacher(request)
         told = asyncio.get_running_loop().run_in_executor(
             None, lambda: teaching.tell(request, teacher(), settings)
         )
         told.add_done_callback(self._told)
 
-    def _teacher(self) -> Callable[[], str]:
+    def _teacher(self, request: Request) -> Callable[[], str]:
         """A call that names the client, or refuses it. It may block."""
         peer = self.transport.get_extra_info("peername")
         host = peer[0] if isinstance(peer, tuple) else None
@@ -134,13 +134,14 @@ class SpamcSession(Connection):
 class LocalSession(SpamcSession):
     protocol = "local"
 
-    def _teacher(self) -> Callable[[], str]:
+    def _teacher(self, request: Request) -> Callable[[], str]:
         connection = self.transport.get_extra_info("socket")
         credentials = connection.getsockopt(
             socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
         )
         _, uid, _ = _CREDENTIALS.unpack(credentials)
-        return partial(teaching.local_teacher, uid, self.service.settings)
+        claimed = request.fields.get("teacher")
+        return partial(teaching.local_teacher, uid, claimed, self.service.settings)
 
 
 class SpamcAdapter:

@@ -17,26 +17,30 @@ class NoDaemon(SpamdError):
 
 def process(settings: Settings, raw: bytes, user: str | None) -> bytes:
     """The message with its verdict fields."""
-    fields, message = _ask(settings, "PROCESS", [], raw, user)
+    fields, message = _ask(settings, "PROCESS", {"Mailbox": user}, raw)
     length = _LENGTH.search(fields)
     if not length or int(length[1]) != len(message):
         raise SpamdError("the daemon's reply is cut short; see its log")
     return message
 
 
-def tell(settings: Settings, raw: bytes, label: str | None, user: str | None) -> None:
-    """Returns once the lesson is on the daemon's disk. No label means to forget it."""
-    fields = [f"Message-class: {label}", "Set: local"] if label else ["Remove: local"]
-    _ask(settings, "TELL", fields, raw, user)
+def tell(
+    settings: Settings, raw: bytes, label: str | None, user: str | None, teacher: str | None
+) -> None:
+    """Returns once the lesson is on the daemon's disk. No label means to forget the message."""
+    action = {"Message-class": label, "Set": "local"} if label else {"Remove": "local"}
+    _ask(settings, "TELL", {**action, "Mailbox": user, "Teacher": teacher}, raw)
 
 
 def _ask(
-    settings: Settings, verb: str, fields: list[str], raw: bytes, user: str | None
+    settings: Settings, verb: str, fields: dict[str, str | None], raw: bytes
 ) -> tuple[bytes, bytes]:
     """The head and the body of a successful reply."""
-    if user and re.search(r"[\r\n]", user):
-        raise SpamdError(f"--user {user} holds a line break; give one address or login")
-    lines = [f"{verb} SPAMC/1.5", *fields, f"Mailbox: {user or ''}", f"Content-length: {len(raw)}"]
+    lines = [f"{verb} SPAMC/1.5", f"Content-length: {len(raw)}"]
+    for name, value in fields.items():
+        if value and re.search(r"[\r\n]", value):
+            raise SpamdError(f"{value} holds a line break; give one name")
+        lines += [f"{name}: {value}"] if value else []
     reply = _exchange(settings, "\r\n".join([*lines, "", ""]).encode(errors="replace"), raw)
     head, empty_line, body = reply.partition(b"\r\n\r\n")
     status = _STATUS.match(reply)

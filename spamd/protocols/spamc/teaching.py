@@ -4,9 +4,8 @@ import grp
 import os
 import pwd
 from contextlib import suppress
-from typing import Literal
 
-from spamd.learning.queue import queue_lesson
+from spamd.learning.queue import Label, queue_lesson
 from spamd.protocols.spamc.replies import OK
 from spamd.protocols.spamc.request import Refusal, Request
 from spamd.settings.schema import Settings
@@ -33,15 +32,22 @@ def network_teacher(peer: str | None, settings: Settings) -> str:
     return f"spamc@{peer}" if peer else "spamc"
 
 
-def local_teacher(uid: int, settings: Settings) -> str:
-    """The login of a local user who may teach. Virtual mail users often have only a number."""
+def local_teacher(uid: int, claimed: str | None, settings: Settings) -> str:
+    """The login of a local user who may teach. Virtual mail users often have only a number.
+
+    Only those who could write to the ledger anyway may sign with another name.
+    """
     names, login = {str(uid)}, str(uid)
     with suppress(KeyError):
         account = pwd.getpwuid(uid)
         login = account.pw_name
         names |= {login, *_groups(account)}
-    if uid not in (0, os.geteuid()) and names.isdisjoint(settings.local.teachers):
+    if uid in (0, os.geteuid()):
+        return claimed or login
+    if names.isdisjoint(settings.local.teachers):
         raise Refusal(os.EX_NOPERM, f"user {login} may not teach; add it to local.teachers")
+    if claimed not in (None, login):
+        raise Refusal(os.EX_NOPERM, f"user {login} teaches under that name; leave out --teacher")
     return login
 
 
@@ -53,7 +59,7 @@ def _groups(account: pwd.struct_passwd) -> list[str]:
     return names
 
 
-def _label(fields: dict[str, str]) -> Literal["spam", "ham"] | None:
+def _label(fields: dict[str, str]) -> Label | None:
     """None forgets. `remote` asks for a report to outside services, which we never claim."""
     sets, removes = ("local" in fields.get(name, "").lower() for name in ("set", "remove"))
     if sets == removes:
