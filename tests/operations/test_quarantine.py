@@ -1,0 +1,170 @@
+import os
+import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from spamd.delivery.quarantine import NotHeld, Quarantine
+from spamd.errors import SpamdError
+from spamd.learning.queue import read_queued
+from spamd.operations.quarantine import release
+from spamd.spool import Spool
+from tests.support.next_hop import NextHop
+from tests.support.programs import free_port, wait_until
+from tests.support.proxy import REJECTING, SENDER, SPAM, USER, Proxy, stuffed, without_our_fields
+
+TRACE = b"Received: from mail.example.org by mx.example.net; Mon, 4 Jan 2027 09:00:00 +0000\r\n"
+OTHER = "other@example.net"
+
+
+@pytest.fixture
+def proxy(site):
+    with Proxy(site.configure(policy=REJECTING | {"subject_tag": "[SPAM]"})) as proxy:
+        yield proxy
+
+
+def hold(proxy, message=SPAM, to=(USER,)):
+    return proxy.client().send(message, to, queue_id="4F2")[0].split()[-1]
+
+
+def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site, proxy):
+    envelope = [
+        "MAIL FROM:<> RET=HDRS",
+        f"RCPT TO:<{USER}> NOTIFY=NEVER",
+        "RCPT TO:<\udcff@x.example>",
+    ]
+    client = proxy.client()
+    client.say("XFORWARD ADDR=192.0.2.1", *envelope, "DATA")
+    client.socket.sendall(stuffed(b"X-Spam-Flag: YES\r\n" + TRACE + SPAM + b".\r\n"))
+
+    release(site.settings, id := client.reply().split()[-1])
+
+    [delivery] = proxy.next_hop.accepted
+    assert [
+        line.decode(errors="surrogateescape") for line in [delivery.mail, *delivery.rcpts]
+    ] == envelope
+    assert delivery.xforward == {"ADDR": "192.0.2.1"}
+    assert without_our_fields(delivery.content) == TRACE + SPAM + b".\r\n"
+    assert b"yes" not in delivery.content.lower()
+    assert id in delivery.headers["X-Spam-Probability"]
+
+
+def test_of_several_releases_at_once_only_one_delivers(site, proxy):
+    id = hold(proxy)
+
+    with ThreadPoolExecutor(4) as pool:
+        attempts = [pool.submit(release, site.settings, id) for _ in range(4)]
+
+    assert sum(isinstance(attempt.exception(), NotHeld) for attempt in attempts) == 3
+    assert proxy.next_hop.served() == [USER]
+
+
+@pytest.mark.parametrize("step", ["CONNECT", "MAIL", "RCPT", "DATA", "DOT"])
+def test_message_stays_when_the_next_hop_fails(site, proxy, step):
+    id = hold(proxy)
+    proxy.next_hop.refuse_at(step, "554 5.3.0 Broken")
+
+    with pytest.raises(SpamdError, match=r"stays in quarantine: smtp\.next_hop .*554 5\.3\.0"):
+        release(site.settings, id)
+
+    assert id in Quarantine(site.settings)
+
+
+def test_refused_recipient_stays_held_and_the_other_gets_one_copy(site, proxy):
+    id = hold(proxy, to=[USER, OTHER])
+    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER, times=1)
+
+    partly = site.run("quarantine", "release", id, check=False)
+    release(site.settings, id)
+
+    assert partly.returncode == 1
+    assert b"450 4.2.0 Busy" in partly.stderr
+    assert proxy.next_hop.served() == [USER, OTHER]
+
+
+def test_mail_held_by_lmtp_goes_back_to_the_mailbox_server(site):
+    with Proxy(site.configure(policy=REJECTING), lmtp=True) as proxy:
+        id = hold(proxy, to=[USER, OTHER])
+        site.configure(smtp={"next_hop": f"127.0.0.1:{free_port()}"})
+        proxy.next_hop.hang_up_at("DOT", matching=OTHER, times=1)
+
+        assert list(release(site.settings, id).refused) == [OTHER]
+        assert release(site.settings, id).served == [OTHER]
+        assert proxy.next_hop.served() == [USER, OTHER]
+
+
+def test_release_teaches_ham_unless_told_otherwise(site, proxy):
+    first, second = hold(proxy), hold(proxy, TRACE + SPAM)
+
+    assert site.json("quarantine", "release", "--no-learn", second)[0]["learned"] is False
+    assert site.json("quarantine", "release", first) == [
+        {"id": first, "released": [USER], "held": [], "learned": True}
+    ]
+
+    [lesson] = map(read_queued, Spool(site.settings.lesson_spool).entries())
+    assert (lesson.raw, lesson.label) == (SPAM, "ham")
+
+
+def test_daemon_learns_what_is_released(site):
+    with Proxy(site.configure(policy=REJECTING)) as proxy:
+        id = hold(proxy)
+
+    with NextHop(site.next_hop_port):
+        site.serve().run("quarantine", "release", id)
+
+    wait_until(lambda: site.json("status")[0]["ham"] == 1, "the lesson")
+
+
+def test_list_and_show_print_hostile_text_harmlessly(site, proxy):
+    hostile = SPAM.replace(b"Offer", b"Offer \x1b[2J") + b"\x1b]0;title\x07\r\n"
+    first, second = hold(proxy, hostile), hold(proxy, to=[OTHER, USER])
+
+    listed = site.json("quarantine", "list")
+    table = site.run("quarantine", "list", "--user", OTHER.upper()).stdout.decode()
+    shown = site.run("quarantine", "show", first).stdout
+
+    assert [(held["id"], held["sender"], held["queue_id"]) for held in listed] == [
+        (first, SENDER, "4F2"),
+        (second, SENDER, "4F2"),
+    ]
+    assert [line.split()[0] for line in table.splitlines()] == ["ID", second]
+    assert b"GTUBE" in shown
+    assert b"\x1b" not in shown
+    assert site.run("quarantine", "show", "--raw", first).stdout == hostile
+
+
+def test_delete_goes_on_past_an_unknown_id_and_stays_in_its_folder(site, proxy):
+    id = hold(proxy)
+
+    done = site.run("quarantine", "delete", "../../spamd.yaml", id, check=False)
+
+    assert done.returncode == 1
+    assert b"is not in quarantine" in done.stderr
+    assert site.file.exists()
+    assert Quarantine(site.settings).ids() == []
+
+
+def test_damaged_file_is_named_is_not_released_and_hides_no_other(site, proxy):
+    garbled, cut, whole = (hold(proxy) for _ in range(3))
+    folder = site.settings.quarantine_dir
+    (folder / garbled).write_bytes(b"\xff")
+    os.truncate(folder / cut, (folder / cut).stat().st_size - 1)
+
+    listing = site.run("quarantine", "list")
+
+    assert whole.encode() in listing.stdout
+    assert f"{garbled} is damaged".encode() in listing.stderr
+    with pytest.raises(SpamdError, match="cut short"):
+        release(site.settings, cut)
+
+
+def test_held_mail_is_private_and_expires_after_its_days(site, proxy):
+    old, young = hold(proxy), hold(proxy)
+    for id, days in ((old, 30.1), (young, 29.9)):
+        os.utime(site.settings.quarantine_dir / id, (time.time() - days * 86_400,) * 2)
+
+    assert Quarantine(site.configure(quarantine={"keep_days": 0}).settings).expire() == 0
+    assert Quarantine(site.configure(quarantine={"keep_days": 30}).settings).expire() == 1
+    [kept] = site.settings.quarantine_dir.iterdir()
+    assert (kept.name, stat.S_IMODE(kept.stat().st_mode)) == (young, 0o600)
