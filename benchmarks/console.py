@@ -152,6 +152,7 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
             sender=sender,
             author=author,
             recipients=recipients,
+            likeness=random.getrandbits(63),
             identity=random.randbytes(16),
             other_verdict="spam" if is_spam ^ (random.random() < 0.02) else "ham",
             extract=None if verdict == "ham" else extract,

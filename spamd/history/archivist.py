@@ -14,6 +14,7 @@ from msgspec import DecodeError
 from spamd import metrics
 from spamd.errors import SpamdError, describe
 from spamd.filtering.users import user_of
+from spamd.history.corrections import compare_with_lessons
 from spamd.history.record import JUDGED, KEEPS_TEXT, Record, decode_records
 from spamd.logs import log
 from spamd.settings.schema import Settings
@@ -29,7 +30,7 @@ EXPIRE_EVERY = 60
 # So much at a time, that lessons never wait long for the learner or for SQLite's one writer.
 RECORDS_AT_ONCE = 10_000
 EXPIRED_AT_ONCE = 5_000
-LESSONS_AT_ONCE = 20_000
+LESSONS_AT_ONCE = 1_000
 
 
 class Archivist:
@@ -60,9 +61,9 @@ class Archivist:
         if not self._database:
             self._database = open_database(self.settings, patience=1)
         if self._archive(self._database):
+            self._expire(self._database)  # which must keep up too
             return True
-        self._count_corrections(self._database)
-        return self._expire(self._database)
+        return self._count_corrections(self._database) | self._expire(self._database)
 
     def close(self) -> None:
         if self._database:
@@ -88,23 +89,24 @@ class Archivist:
             file.unlink(missing_ok=True)
         return len(taken) < len(waiting)
 
-    def _count_corrections(self, database: Database) -> None:
+    def _count_corrections(self, database: Database) -> bool:
         """Follows the ledger, so it sees a lesson by whichever route and on whichever host."""
         # One round behind, since a prompt lesson may overtake the record of its message.
         seen = self._lesson_seen
         with database.reading() as connection:
             self._lesson_seen = history.last_lesson(connection)
         if not seen or seen == self._lesson_compared:
-            return
+            return False
         with database.writing() as connection:
             after = history.lock(connection)
             # Another host may be ahead; and after a restore or an undo, the ledger may be behind.
             after = min(after, history.last_lesson(connection))
             through = max(after, min(seen, after + LESSONS_AT_ONCE))
-            corrections = history.mark_corrected(connection, after, through)
+            corrections = compare_with_lessons(connection, after, through)
         self._lesson_compared = min(through, seen)
         for label, count in corrections.items():
             metrics.CORRECTIONS[label].inc(count)
+        return through < seen
 
     def _expire(self, database: Database) -> bool:
         if time.monotonic() < self._expire_at:
@@ -140,8 +142,8 @@ def rows_of(records: Iterable[Record], settings: Settings) -> history.Rows:
         )
         rows.entries.append((
             r.moment, r.id, r.verdict, r.probability, r.action, r.rule, r.protocol, r.queue_id,
-            r.client, r.subject, r.size, r.sender, r.author, r.identity, r.other_verdict,
-            r.other_field, is_disputed, False,
+            r.client, r.subject, r.size, r.sender, r.author, r.likeness, r.identity,
+            r.other_verdict, r.other_field, is_disputed, False,
         ))  # fmt: skip
 
         named = (r.sender, r.author if r.author != r.sender else "", *r.recipients)

@@ -1,10 +1,13 @@
 """One verdict on its way from a worker to the database, as the history's spool holds it."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest
 
 from spamd.filtering.decision import Verdict
+from spamd.mail.extract import Extract
 
 TEXT_LIMIT = 320  # characters: the longest address (RFC 5321, 4.5.3.1), and plenty of a subject
 
@@ -12,6 +15,8 @@ JUDGED = (Verdict.HAM, Verdict.UNSURE, Verdict.SPAM)
 
 KEEPS_TEXT = {"none": (), "suspect": (Verdict.SPAM, Verdict.UNSURE), "all": tuple(Verdict)}
 """The verdicts whose text is kept, for each value of `history.keep_text`."""
+
+_MESSAGE_ID = re.compile(r"\n(?i:message-id):(.*)")
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -34,6 +39,7 @@ class Record(Struct, array_like=True, gc=False):
     sender: str
     author: str
     recipients: Sequence[str]
+    likeness: int | None = None
     identity: bytes | None = None
     other_verdict: str | None = None
     other_field: str | None = None
@@ -43,6 +49,16 @@ class Record(Struct, array_like=True, gc=False):
 
 encode_records = msgpack.Encoder().encode
 decode_records = msgpack.Decoder(list[Record]).decode
+
+
+def likeness(extract: Extract) -> int:
+    """Finds a message's verdicts when a lesson on it comes, which for most mail is never.
+
+    Its identity would too, but that reads the whole message: thirty times the work, or far more.
+    """
+    found = _MESSAGE_ID.search("\n" + extract.header)
+    parts = (found[1] if found else "", extract.sender, extract.subject, extract.text[:100])
+    return xxh3_64_intdigest("\n".join(map(str.strip, parts)).encode()) >> 1
 
 
 def storable(text: str) -> str:

@@ -8,14 +8,15 @@ import time
 from contextlib import suppress
 
 from spamd import metrics
+from spamd.bayes.scoring import Score
 from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
-from spamd.history.record import KEEPS_TEXT, Record, encode_records, storable
+from spamd.history.record import KEEPS_TEXT, Record, encode_records, likeness, storable
 from spamd.history.shadow import other_opinion
 from spamd.logs import log
 from spamd.mail.authentication import from_address
-from spamd.mail.extract import pack
+from spamd.mail.extract import Extract, pack
 from spamd.mail.identity import identity, original
 from spamd.mail.reading import read_mail
 from spamd.settings.schema import Settings
@@ -69,7 +70,7 @@ class Recorder:
             )
             # Mail that could not be analysed is not read again: it might hang the worker.
             if extract:
-                self._add_content(record, raw, screening)
+                self._add_content(record, raw, extract, screening.score)
         except Exception as error:
             _lost(1, describe(error))
         else:
@@ -88,15 +89,19 @@ class Recorder:
         except Exception as error:
             _lost(len(records), describe(error))
 
-    def _add_content(self, record: Record, raw: bytes, screening: Screening) -> None:
-        taught = original(raw)  # of another filter's report, a lesson takes the message inside
-        record.identity = identity(taught)
+    def _add_content(
+        self, record: Record, raw: bytes, extract: Extract, score: Score | None
+    ) -> None:
         if self.settings.policy.shadow:
             record.other_verdict, field = other_opinion(raw)
             record.other_field = field and storable(field)
-        if screening.extract and record.verdict in KEEPS_TEXT[self.settings.history.keep_text]:
-            record.extract = pack(screening.extract if taught is raw else read_mail(taught))
-            record.strongest = screening.score.strongest(CLUES) if screening.score else b""
+        # Of another filter's report, a lesson takes the message inside.
+        if (inner := original(raw)) is not raw:
+            extract = read_mail(inner, self.settings.trust.authserv_id)
+        record.likeness = likeness(extract)
+        if record.verdict in KEEPS_TEXT[self.settings.history.keep_text]:
+            record.identity, record.extract = identity(inner), pack(extract)
+            record.strongest = score.strongest(CLUES) if score else b""
 
     def _next_moment(self) -> int:
         # The random nanoseconds keep two workers apart where the clock is coarse.

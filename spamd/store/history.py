@@ -1,25 +1,14 @@
 """Write the history of verdicts: append, expire, mark what lessons contradict, and erase."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    and_,
-    delete,
-    exists,
-    func,
-    or_,
-    select,
-    text,
-    update,
-)
+from sqlalchemy import Connection, delete, exists, func, select, text, update
 
-from spamd.store.bulk import insert_rows
+from spamd.store.bulk import chunks, insert_rows
 from spamd.store.history_tables import HOUR, SECOND, addresses, entries, hours, progress, texts
-from spamd.store.tables import batches, lessons
+from spamd.store.tables import batches, lessons, messages
 
 _ADD_TO_HOUR = text(
     "INSERT INTO history_hours VALUES (:hour, :verdict, :band, :other_verdict, :messages) "
@@ -30,6 +19,28 @@ _LOCK = text(
     "INSERT INTO history_progress VALUES (1, 0) "
     "ON CONFLICT (id) DO UPDATE SET id = 1 RETURNING last_lesson"
 )
+_NOTE_LESSON = text(
+    "UPDATE history SET identity = :identity, corrected = :corrected WHERE moment = :moment"
+)
+
+
+class NewLesson(NamedTuple):
+    identity: bytes
+    is_spam: bool
+    user: str
+    """Empty for the site."""
+    taught_at: float
+    extract: bytes
+
+
+class Alike(NamedTuple):
+    """An entry that a lesson may be about."""
+
+    moment: int
+    verdict: str
+    rule: str | None
+    identity: bytes | None
+    corrected: bool
 
 
 class Rows(NamedTuple):
@@ -83,42 +94,38 @@ def last_lesson(connection: Connection) -> int:
     return connection.scalar(select(func.max(lessons.c.id))) or 0
 
 
-def contradiction() -> ColumnElement[bool]:
-    """A lesson says that an entry's verdict was wrong. Unsure mail was delivered, like ham."""
-    passed = entries.c.verdict.in_(["ham", "unsure"])
-    return and_(
-        lessons.c.identity == entries.c.identity,
-        or_(lessons.c.is_spam & passed, ~lessons.c.is_spam & (entries.c.verdict == "spam")),
-    )
+def lessons_between(connection: Connection, after: int, through: int) -> list[NewLesson]:
+    """Leaves out those that are older than the whole history."""
+    oldest = connection.scalar(select(func.min(entries.c.moment)))
+    if oldest is None:
+        return []
+    columns = (lessons.c.identity, lessons.c.is_spam, lessons.c.scope, batches.c.taught_at)
+    found = select(*columns, messages.c.extract).select_from(lessons.join(batches).join(messages))
+    found = found.where(lessons.c.id > after, lessons.c.id <= through).order_by(lessons.c.id)
+    rows = connection.execute(found.where(batches.c.taught_at >= oldest / SECOND))
+    return [NewLesson(*row) for row in rows]
 
 
-def mark_corrected(connection: Connection, after: int, through: int) -> Counter[str]:
-    """Flag the entries that these lessons contradict. Counts them by the right label."""
-    # A user's lesson speaks for that user's copy. Where the login is not a recipient's name, as
-    # after an alias, it cannot be told which that was.
-    copy = entries.alias()
-    to_user = (addresses.c.mailbox == lessons.c.scope, addresses.c.position >= 0)
-    is_own = exists().where(addresses.c.moment == entries.c.moment, *to_user)
-    own_exists = exists().where(
-        copy.c.identity == lessons.c.identity, addresses.c.moment == copy.c.moment, *to_user
-    )
-    found = connection.execute(
-        select(entries.c.moment, lessons.c.is_spam)
-        .select_from(lessons.join(batches).join(entries, contradiction()))
-        .where(
-            lessons.c.id.between(after + 1, through),
-            ~entries.c.corrected,
-            entries.c.rule.is_distinct_from("opt-out"),
-            entries.c.moment <= batches.c.taught_at * SECOND,
-            is_own | ~own_exists,
-        )
-    )
-    labels = {moment: "spam" if is_spam else "ham" for moment, is_spam in found}
-    if labels:
-        flag = text("UPDATE history SET corrected = true WHERE moment = :moment")
-        connection.execute(flag, [{"moment": moment} for moment in labels])
+def alike(connection: Connection, likenesses: Iterable[int]) -> dict[int, list[Alike]]:
+    found = defaultdict(list)
+    columns = [entries.c[name] for name in Alike._fields]
+    for chunk in chunks(likenesses):
+        query = select(entries.c.likeness, *columns).where(entries.c.likeness.in_(chunk))
+        for likeness, *values in connection.execute(query):
+            found[likeness].append(Alike(*values))
+    return found
+
+
+def sent_to(connection: Connection, user: str, moments: Iterable[int]) -> set[int]:
+    query = select(addresses.c.moment).where(addresses.c.mailbox == user, addresses.c.position >= 0)
+    queries = (query.where(addresses.c.moment.in_(chunk)) for chunk in chunks(moments))
+    return {moment for query in queries for moment in connection.scalars(query)}
+
+
+def note_lessons(connection: Connection, changed: Iterable[Alike], through: int) -> None:
+    if values := [entry._asdict() for entry in changed]:
+        connection.execute(_NOTE_LESSON, values)
     connection.execute(update(progress).values(last_lesson=through))
-    return Counter(labels.values())
 
 
 def delete_user(connection: Connection, user: str) -> int:

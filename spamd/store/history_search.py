@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, literal_column, or_, select
 
-from spamd.store.history import contradiction
 from spamd.store.history_tables import HOUR, SECOND, addresses, entries, hours, texts
 from spamd.store.tables import lessons
 
@@ -43,6 +42,7 @@ class Entry(NamedTuple):
     size: int
     sender: str
     author: str
+    likeness: int | None
     identity: bytes | None
     other_verdict: str | None
     other_field: str | None
@@ -162,7 +162,10 @@ def sums(
 
 def corrections(connection: Connection, since: int) -> Counter[str]:
     """For each verdict, how many a lesson has contradicted and still does."""
+    still_stands = exists().where(
+        lessons.c.identity == entries.c.identity, lessons.c.is_spam != (entries.c.verdict == "spam")
+    )
     flagged = select(entries.c.verdict).where(
-        _flag("corrected"), entries.c.moment >= since, exists().where(contradiction())
+        _flag("corrected"), entries.c.moment >= since, still_stands
     )
     return Counter(connection.scalars(flagged))

@@ -63,13 +63,14 @@ entries = Table(
     Column("size", BigInteger, nullable=False),
     Column("sender", Text, nullable=False),
     Column("author", Text, nullable=False),
-    Column("identity", LargeBinary),  # finds the lessons on the same message
+    Column("likeness", BigInteger),  # by which a new lesson finds this entry
+    Column("identity", LargeBinary),  # the ledger's, once the text is kept or a lesson has come
     Column("other_verdict", Text),  # in shadow mode: spam, ham or silent
     Column("other_field", Text),
     Column("disputed", Boolean, nullable=False),  # the other filter disagreed
     Column("corrected", Boolean, nullable=False),  # a later lesson disagreed
     Index("history_by_id", "id"),
-    Index("history_by_identity", "identity"),
+    Index("history_by_likeness", "likeness"),
     Index("history_by_verdict", "verdict", "moment"),
     _partial_index("history_by_queue_id", "queue_id IS NOT NULL", "queue_id"),
     _partial_index("history_disputed", "disputed", "moment"),

@@ -61,7 +61,7 @@ def _query(arguments: Namespace, history: History) -> Query:
 
 def _as_json(entry: Entry, kept: Kept | None) -> None:
     record = {"id": entry.id, "time": _time(entry).isoformat(timespec="seconds"), **entry._asdict()}
-    del record["moment"], record["identity"]
+    del record["moment"], record["likeness"], record["identity"]
     record["sender"] = entry.sender or entry.author  # spamc and the pipe filter have no envelope
     say_json(record | {"clues": [clue._asdict() for clue in kept.clues]} if kept else record)
 
