@@ -4,15 +4,17 @@ Nothing is verified here. Whatever is malformed or ambiguous vouches for nobody.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from spamd.mail.header import skip_envelope_lines
+
 if TYPE_CHECKING:
     from spamd.mail.extract import Extract
 
-MAX_FIELD_CHARS = 16_384
+MAX_BYTES = 32 * 1024
 MAX_RESULTS = 32
 
 # The property that names the domain which each method checked.
@@ -22,8 +24,11 @@ _CHECKED = {
     "dmarc": ("header.from",),
 }
 # The site's server writes above all that the sender wrote, and above its own Received field.
-_END_OF_OUR_FIELDS = frozenset({"received", "from", "to", "subject", "date", "message-id"})
+_END_OF_OUR_FIELDS = {b"received", b"from", b"to", b"subject", b"date", b"message-id"}
 
+# Stricter than other reading: an odd spelling may have got past the border's removal of forgeries.
+_FIELD = re.compile(rb"([!-9;-~]++):(.*+(?:\n[ \t].*+)*)\n(?![ \t])")
+_DOMAIN = re.compile(r"[\w.-]{1,253}")
 _LEXEME = re.compile(r'\\.?|[()"]|[^\\()"]+', re.DOTALL)
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _CLAUSE = re.compile(rf'(?:{_QUOTED}|[^;"])+')
@@ -76,9 +81,9 @@ class Authentication(msgspec.Struct, frozen=True):
         return "pass" if "pass" in outcomes else next(iter(outcomes), "none")
 
 
-def read_authentication(lines: Iterable[str], authserv_id: str) -> Authentication | None:
-    """The results that `authserv_id` put on top of these header lines; None if it put none."""
-    fields = list(_our_fields(lines, authserv_id.lower()))
+def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
+    """The results that `authserv_id` put on top of the message; None if it put none."""
+    fields = list(_our_fields(raw, authserv_id.lower()))
     if not fields:
         return None
     results: list[Result] = []
@@ -99,31 +104,36 @@ def _is_below(domain: str, parent: str) -> bool:
     return "." in parent and domain.endswith("." + parent)
 
 
-def _our_fields(lines: Iterable[str], authserv_id: str) -> Iterator[list[str]]:
-    for line in lines:
-        name, _, value = line.partition(":")
-        name = name.rstrip().lower()
+def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
+    position = skip_envelope_lines(raw)
+    while field := _FIELD.match(raw, position, MAX_BYTES):
+        position = field.end()
+        name = field[1].lower()
         if name in _END_OF_OUR_FIELDS:
             return
-        if name == "authentication-results" and len(value) <= MAX_FIELD_CHARS:
-            server, *clauses = _CLAUSE.findall(_without_comments(value.lower())) or [""]
+        if name == b"authentication-results":
+            value = _without_comments(field[2].decode("utf-8", "replace").lower())
+            server, *clauses = _CLAUSE.findall(value) or [""]
             if server.replace('"', "").split()[:1] == [authserv_id]:  # a version may follow
                 yield clauses
 
 
 def _result(clause: str) -> Result | None:
-    pairs = list(iter(_PAIR.scanner(clause).match, None))  # type: ignore[attr-defined]
-    if not pairs or pairs[0][1] not in _CHECKED:
+    pairs = list(_pairs(clause))
+    method, outcome = pairs[0] if pairs else ("", "")
+    if method not in _CHECKED or not outcome.isalpha():
         return None
-    method, outcome = pairs[0].groups()
-    properties = dict(pair.groups() for pair in reversed(pairs))
+    properties = dict(reversed(pairs))
     checked = next((properties[name] for name in _CHECKED[method] if name in properties), "")
     domain = checked.rpartition("@")[2].strip('"').rstrip(".")
-    if not outcome.isalpha():
-        return None
-    return Result(
-        method, outcome[:16], domain if domain.isprintable() and len(domain) < 254 else ""
-    )
+    return Result(method, outcome[:16], domain if _DOMAIN.fullmatch(domain) else "")
+
+
+def _pairs(clause: str) -> Iterator[tuple[str, str]]:
+    position = 0
+    while pair := _PAIR.match(clause, position):
+        yield pair[1], pair[2]
+        position = pair.end()
 
 
 def _without_comments(value: str) -> str:

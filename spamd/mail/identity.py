@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from spamd.mail.decoding import decode_transfer, without_mbox_escapes
+from spamd.mail.decoding import without_mbox_escapes
 from spamd.mail.editing import Edits, edit, field_values
 from spamd.mail.fields import sort_fields
 from spamd.mail.header import NOT_BLANK, read_top_header, with_line_feeds
@@ -27,8 +27,7 @@ def identity(raw: bytes) -> bytes:
     fields = sort_fields(header.lines)
     lines = fields.sender + fields.shown + fields.content
     lines += filter(_ALSO_IDENTIFYING.match, fields.other)
-    # Hops may refold a field, and change the case of its name.
-    values = sorted("".join(line.split()).lower() for line in lines)
+    values = sorted("".join(line.split()) for line in lines)  # a hop may fold a field anew
     subject = " ".join(read_subject(fields).split())
     head = "\n".join([subject, *values, "", header.stray_text])
     digest = hashlib.sha256(head.encode("utf-8", "surrogatepass"))
@@ -63,7 +62,7 @@ def original(raw: bytes) -> bytes:
         if len(parts) > 2 and parts[2].parameters.get("x-spam-type") == "original":
             wrapped = raw[parts[2].start : parts[2].end]
             if parts[0].content_type == "multipart/mixed" and not parts[1].is_container:
-                return decode_transfer(wrapped, parts[2].encoding)
+                return wrapped
     if raw.find(b"\nX-Spam-Prev-Subject:", 0, _WRAPPER_BYTES) >= 0:
         return _with_previous_subject(raw)
     return raw

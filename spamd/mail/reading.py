@@ -58,7 +58,7 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
         parts=[part.summary for part in parts[:MAX_ITEMS]],
         disguises=sorted(disguises),
         raw_sender=_storable(raw_sender) if len(raw_sender) <= 2 * MAX_SHOWN_FIELD_CHARS else "",
-        authentication=read_authentication(header.lines, authserv_id) if authserv_id else None,
+        authentication=read_authentication(raw, authserv_id) if authserv_id else None,
     )
 
 
@@ -93,12 +93,12 @@ def _received(fields: Fields) -> str:
 
 
 def _links(found: list[str]) -> list[str]:
-    links = list(dict.fromkeys(found))
+    links = list(dict.fromkeys([link[:MAX_ITEM_CHARS].rstrip(".,;:!?") for link in found]))
     if len(links) > MAX_ITEMS:  # the first link to each host goes before the second to any
         first = {link.partition("/")[0]: link for link in reversed(links)}
         chosen = set(first.values())
         links.sort(key=lambda link: link not in chosen)
-    return [_storable(link[:MAX_ITEM_CHARS].rstrip(".,;:!?")) for link in links[:MAX_ITEMS]]
+    return [_storable(link) for link in links[:MAX_ITEMS]]
 
 
 def _attachments(parts: list[Part], charset: str) -> list[Attachment]:

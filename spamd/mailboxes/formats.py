@@ -72,7 +72,7 @@ def find_obstacle(start: bytes) -> Obstacle | None:
 def read_blocks(file: BufferedReader) -> tuple[bytes, Iterator[bytes]]:
     """A file's first block, and all its blocks: expanded, and in UTF-8 if they were in UTF-16."""
     magic = file.peek(6)
-    expand = next((way for start, way in _EXPANDERS.items() if magic.startswith(start)), _blocks)
+    expand = next((way for start, way in _EXPANDERS.items() if re.match(start, magic)), _blocks)
     blocks = expand(file)
     first = next(blocks, b"")
     if first.startswith(_UTF_16):
@@ -100,8 +100,8 @@ def _zstd_blocks(file: BufferedReader) -> Iterator[bytes]:
 
 
 _EXPANDERS: dict[bytes, Callable[[BufferedReader], Iterator[bytes]]] = {
-    b"\x1f\x8b": lambda file: _blocks(gzip.GzipFile(fileobj=file)),
-    b"BZh": lambda file: _blocks(bz2.BZ2File(file)),
-    b"\xfd7zXZ\x00": lambda file: _blocks(lzma.LZMAFile(file)),  # noqa: SIM115 - the caller closes
-    b"\x28\xb5\x2f\xfd": _zstd_blocks,
+    rb"\x1f\x8b": lambda file: _blocks(gzip.GzipFile(fileobj=file)),
+    rb"BZh[1-9]": lambda file: _blocks(bz2.BZ2File(file)),
+    rb"\xfd7zXZ\x00": lambda file: _blocks(lzma.LZMAFile(file)),  # noqa: SIM115 - the caller closes
+    rb"\x28\xb5\x2f\xfd": _zstd_blocks,
 }

@@ -13,7 +13,7 @@ MAX_MESSAGE_BYTES = 200 * 1024 * 1024
 # Prose can begin with "From " too, and is not always escaped. So a line starts a message only if
 # it is a sender alone or ends in a date, and a header field follows it.
 _POSTMARK = (
-    rb"From (?:\S{0,320}[ \r]{0,9}"
+    rb"From (?:(?:[^\s@]{1,64}@\S{1,255}|MAILER-DAEMON|-|)[ \r]{0,9}"
     rb"|[^\n]{0,320}? (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{5,16} \d\d?:\d\d[^\n]{0,80})"
     rb"\n(?:>From [^\n]{0,400}\n)?[!-9;-~]{1,76}:"
 )

@@ -1,0 +1,82 @@
+import pytest
+
+from spamd.mail.html import read_html
+from tests.support.recent_mail import layout
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("che<b>a</b>p pi<x-y>l<!-- ham -->ls", "cheap pills"),
+        ("<p>one\n  two</p><DIV>three<br/>four</DIV>", "one two\nthree\nfour"),
+        ("<td>one</td><td>two</td>", "one two"),
+        ("&pound;5&nbsp;&amp; &#x66;r&#101e &bogus; 1 < 2", "£5 & free &bogus; 1 < 2"),
+        (f"&#{'0' * 5000}65; &#{'9' * 5000};", "A \ufffd"),
+        ("<title>t</title><STYLE>p{}</STYLE><script>a<b</script>text", "text"),
+        ("<a title='><!--'>text<a title = \"-->\">", "text"),
+        ("<p title=it's>text<p title=it's>", "text"),
+        ("<!-->text<!--->", "text"),
+        ("<!DOCTYPE html><?xml?>text<!-- never closed", "text"),
+    ],
+)
+def test_text_is_what_a_browser_shows(markup, text):
+    assert read_html(markup).text == text
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<div style="display:none">secret</div>',
+        '<DIV STYLE="color:red; DISPLAY : NONE !important"><div></div>secret</DIV>',
+        "<p hidden><b>secret</b></p>",
+        '<span style="visibility:hidden">secret</span>',
+        '<span style="opacity:0.0">secret</span>',
+        '<span style="font-size:0">secret</span>',
+        '<span style="font-size: 1px"><i>secret</i></span>',
+        '<span style="color:transparent">secret</span>',
+        '<div style="max-height:0;overflow:hidden">secret</div>',
+        '<div style="position:absolute;left:-9999px">secret</div>',
+        '<font color="#FFFFFF">secret</font>',
+        '<style>.a, .b { display: none }</style><p class="x b">secret</p>',
+        "<style>#x{font-size:0}</style><p id=x>secret</p>",
+        "<div><span hidden>secret</div>",
+        "<p hidden>secret<p>",
+    ],
+)
+def test_hidden_text_is_kept_apart(markup):
+    page = read_html(f"before {markup} after")
+
+    assert (page.text.split(), page.hidden) == (["before", "after"], "secret")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<td style="font-size:0"><div style="font-size:14px">shown</div></td>',
+        '<p style="visibility:hidden"><b style="visibility:visible">shown</b></p>',
+        '<td bgcolor="navy"><font color="white">shown</font></td>',
+        '<p style="opacity:0.9; font-size:1em; overflow:hidden">shown</p>',
+        '<p style="font-size:0.8rem">shown</p>',
+        '<p style="display:none; display:block">shown</p>',
+        '<p title="display:none; hidden " aria-hidden="true">shown</p>',
+        '<img style="display:none"><input type=hidden>shown',
+        "<style>@media print{.a{display:none}}</style><p class=a>shown</p>",
+        "<style>.a{display:none}</style><p class=ab>shown</p>",
+    ],
+)
+def test_text_that_only_seems_hidden_is_shown(markup):
+    assert read_html(markup)[:2] == ("shown", "")
+
+
+def test_a_newsletter_layout_gives_its_text_and_links():
+    page = read_html(layout("The news", "https://example.com/read", preview="Preview"))
+
+    assert page.text == "The news\nOpen"
+    assert page.hidden.startswith("Preview")
+    assert page.links == ["example.com/read"]
+
+
+def test_links_are_found_in_any_attribute_and_spelling():
+    markup = "<A HREF=http://a.example/x><img src='//b.example/i'><a href='http:&#47;/c.example'>"
+
+    assert read_html(markup).links == ["a.example/x", "b.example/i", "c.example"]
