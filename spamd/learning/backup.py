@@ -21,7 +21,9 @@ from spamd.store.state import changing
 from spamd.store.tables import batches, lessons, messages
 
 _FORMAT = b"spamd backup 1\n"
-_TABLES = {table.name: table for table in (batches, messages, lessons)}  # as references require
+_TABLES = {
+    str(table.name): table for table in (batches, messages, lessons)
+}  # as references require
 _ROWS_IN_A_FRAME = 1000
 
 
@@ -34,10 +36,10 @@ def back_up(database: Database, file: IO[bytes]) -> int:
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     with database.reading() as connection, compressor.stream_writer(file, closefd=False) as stream:
         stream.write(_FORMAT)
-        for table in _TABLES.values():
+        for name, table in _TABLES.items():
             result = connection.execute(select(table).execution_options(yield_per=_ROWS_IN_A_FRAME))
             for rows in result.partitions():
-                frame = msgspec.msgpack.encode((table.name, list(map(tuple, rows))))
+                frame = msgspec.msgpack.encode((name, list(map(tuple, rows))))
                 stream.write(len(frame).to_bytes(4) + frame)
         stream.write(bytes(4))
         return _count(connection)

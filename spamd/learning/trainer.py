@@ -18,10 +18,11 @@ from spamd.store.state import State, changing, current_state
 
 
 def bring_up_to_date(settings: Settings, *, rebuild: bool = False) -> None:
-    """Publish whatever this host's snapshot lacks; with `rebuild`, after any that is due."""
+    """Publish whatever this host's snapshot lacks. With `rebuild`, even for a new tokenizer."""
     with open_database(settings) as database:
         trainer = Trainer(settings, database)
-        trainer.publish(trainer.rebuild() if rebuild else None)
+        is_unusable = not trainer.suits(current_state(database))
+        trainer.publish(trainer.rebuild() if rebuild and is_unusable else None)
 
 
 class Trainer:

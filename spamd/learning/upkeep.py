@@ -71,7 +71,7 @@ def _work(settings: Settings, jobs: Jobs, report: Report) -> None:
             report.scan = Watcher(settings, database).scan()
         if jobs.expire:
             report.expired = trainer.expire()
-        if jobs.rebuild and (model := trainer.rebuild(wait=False)):
+        if (jobs.rebuild or jobs.expire) and (model := trainer.rebuild(wait=False)):
             report.rebuilt_from = model.summary.spam + model.summary.ham
             trainer.publish(model)
             database.purge()  # a reader may have kept the last attempt from finishing

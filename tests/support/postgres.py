@@ -65,11 +65,11 @@ class PostgresServer:
         return f"postgresql://spamd:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def new_database(self):
-        """The URL of an empty database."""
+        """The URL of an empty schema, which is far quicker to make than a database."""
         name = f"site{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
 
     def _answers(self):
         assert self._process.poll() is None, (self._folder / "log").read_text()

@@ -1,0 +1,151 @@
+import pytest
+from sqlalchemy import inspect
+
+from spamd.bayes.snapshot import BASE, OVERLAY
+from spamd.learning import rebuilding
+from spamd.learning.lesson import identity_of
+from spamd.settings.learning import LearningSettings
+from spamd.settings.scorer import ScorerSettings
+from spamd.store import counts
+from tests.support.host import HAM, NEWSLETTERS, SPAM
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Runs a function once, after a rebuild has read the ledger and before it commits."""
+
+    def arrange(action):
+        compute = rebuilding.rebuild_with_users
+
+        def interrupted(*arguments):
+            monkeypatch.setattr(rebuilding, "rebuild_with_users", compute)
+            action()
+            return compute(*arguments)
+
+        monkeypatch.setattr(rebuilding, "rebuild_with_users", interrupted)
+
+    return arrange
+
+
+@pytest.fixture
+def other_scorer(tmp_path):
+    (tmp_path / "stop-words").write_text("the\nyour\nyou\n")
+    return ScorerSettings(stop_words=tmp_path / "stop-words")
+
+
+def test_lessons_during_a_rebuild_are_live_at_once_and_survive_it(host, meanwhile):
+    def correct():
+        host.append(spam=[NEWSLETTERS[0]])
+        host.append(spam=[HAM[0]])
+        host.trainer.catch_up_with_singles()
+        assert host.decision(NEWSLETTERS[0]).verdict == "spam"
+
+    host.train()
+    meanwhile(correct)
+    host.retrain()
+
+    assert host.totals() == (62, 59)
+    assert host.decision(NEWSLETTERS[0]).verdict == "spam"
+    host.assert_counts_match_ledger()
+
+
+def test_forgetting_during_a_rebuild_asks_for_another(host, meanwhile):
+    host.train(10)
+    meanwhile(lambda: host.teacher.forget([identity_of(SPAM[0])]))
+    host.retrain()
+    assert host.teacher.status().needs_rebuild
+
+    host.trainer.catch_up()
+
+    assert host.totals() == (9, 10)
+    host.assert_counts_match_ledger()
+
+
+def test_rebuild_that_dies_leaves_the_old_model_and_the_next_cleans_up(host, monkeypatch):
+    rows, probabilities = host.train(10).rows(), host.probabilities()
+    host.append(SPAM[10:20])
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(counts, "mark_counted", lambda *_: 1 / 0)  # after the tables were switched
+        host.trainer.catch_up()
+    assert host.rows().tobytes() == rows.tobytes()
+    assert host.probabilities() == probabilities
+
+    host.trainer.catch_up()
+    assert host.totals() == (20, 10)
+    assert not [name for name in inspect(host.database.engine).get_table_names() if "next" in name]
+
+
+def test_relabel_after_a_tokenizer_change_keeps_the_counts_right(host, new_host, other_scorer):
+    host.train(30)
+    changed = new_host(host.settings.database, host.settings.state_dir, scorer=other_scorer)
+
+    changed.learn(spam=[HAM[0]])
+
+    assert changed.totals() == (31, 29)
+    changed.assert_counts_match_ledger()
+
+
+def test_host_keeps_its_snapshot_when_another_tokenizer_takes_over(
+    new_host, postgres_url, other_scorer
+):
+    host = new_host(postgres_url).train(20)
+    before = host.probabilities()
+
+    new_host(postgres_url, scorer=other_scorer).retrain()
+    host.trainer.publish()
+
+    assert host.probabilities() == before
+
+
+@pytest.mark.parametrize("name", [BASE, OVERLAY])
+@pytest.mark.parametrize("damage", ["lost", "cut"])
+def test_damaged_snapshot_is_published_again(host, name, damage):
+    host.train().learn(spam=[NEWSLETTERS[0]])
+    before = host.probabilities()
+    file = host.settings.snapshot_dir / name
+    start = file.read_bytes()[:100]
+    file.unlink()
+    if damage == "cut":
+        file.write_bytes(start)
+
+    host.trainer.publish()
+
+    assert host.probabilities() == before
+
+
+def test_snapshot_of_another_database_is_replaced(new_host, postgres_url):
+    elsewhere = new_host(postgres_url)
+    elsewhere.learn(spam=HAM[:20], ham=SPAM[:20])
+    folder = new_host().train(20).settings.state_dir
+    moved = new_host(postgres_url, folder)
+
+    moved.trainer.publish()
+
+    assert moved.probabilities() == elsewhere.probabilities()
+
+
+def test_snapshot_follows_a_database_that_was_put_back(new_host):
+    host = new_host().train()
+    before, file = host.probabilities(), host.settings.state_dir / "spamd.db"
+    host.database.close()
+    copy = file.read_bytes()
+    host.learn(spam=[NEWSLETTERS[0]])
+    host.database.close()
+    file.write_bytes(copy)
+
+    host.trainer.publish()
+
+    assert host.probabilities() == before
+
+
+def test_token_limit_prunes_the_snapshot_and_not_the_table(new_host):
+    host = new_host().train(20)
+    base, tokens = host.settings.snapshot_dir / BASE, len(host.rows())
+    whole = base.stat().st_size
+    limits = LearningSettings(token_limit=tokens // 4)
+
+    new_host(folder=host.settings.state_dir, learning=limits).trainer.publish()
+
+    assert base.stat().st_size < whole / 3
+    assert len(host.rows()) == tokens

@@ -1,0 +1,110 @@
+import shutil
+
+import pytest
+
+from spamd.bayes.personal import Layers
+from spamd.errors import SpamdError
+from tests.support.host import HAM, NEWSLETTERS, SPAM
+
+SALES, SUPPORT = "sales@example.com", "support@example.com"
+
+
+def test_two_users_teach_a_newsletter_opposite_ways(host):
+    third = host.train().decision(NEWSLETTERS[-1], "office@example.com")
+
+    host.learn(spam=NEWSLETTERS[:3], user=SALES)
+    host.learn(ham=NEWSLETTERS[:3], user=SUPPORT)
+
+    assert host.decision(NEWSLETTERS[-1], SALES).verdict == "spam"
+    assert host.decision(NEWSLETTERS[-1], SUPPORT).verdict == "ham"
+    assert host.decision(NEWSLETTERS[-1], "office@example.com").probability == third.probability
+
+
+def test_users_lesson_is_theirs_at_once_and_the_sites_after_a_rebuild(host):
+    host.train().learn(spam=[NEWSLETTERS[0]], user=SUPPORT)
+    assert host.decision(NEWSLETTERS[0], SUPPORT).verdict == "spam"
+    host.forget(NEWSLETTERS[0])
+
+    host.learn(spam=[SPAM[100]], user=SALES)
+
+    assert (host.totals(SALES), host.totals()) == ((1, 0), (60, 60))
+    host.retrain()
+    assert host.totals() == (61, 60)
+    host.assert_counts_match_ledger()
+
+
+def test_postmaster_overrules_a_users_lesson_that_was_counted(host):
+    host.train().learn(spam=SPAM[100:102], user=SALES)
+
+    host.learn(ham=[SPAM[100]])
+    host.append(spam=[SPAM[101]])
+
+    assert host.totals() == (61, 61)
+    host.assert_counts_match_ledger()
+
+
+def test_one_mailbox_is_one_user_however_it_is_spelled(host):
+    host.learn(spam=[SPAM[0]], user="Sales+offers@Example.COM")
+
+    assert host.learn(spam=[SPAM[0]], user=f"<{SALES}>").known == 1
+    assert list(host.teacher.users()) == [SALES]
+
+
+@pytest.mark.parametrize("name", ["", "<>", " "])
+def test_empty_name_does_not_teach_the_site(new_host, name):
+    with pytest.raises(SpamdError, match="name is empty"):
+        new_host().learn(spam=[SPAM[0]], user=name)
+
+
+def test_any_name_can_be_stored(host):
+    name = "x\0\udcff" + "".join(map(chr, range(0x4E00, 0x5E00)))
+
+    assert host.learn(spam=[SPAM[0]], user=name, teacher=name).learned == 1
+    assert host.totals(name) == (1, 0)
+
+
+def test_user_forgets_only_their_own_lesson(host):
+    for user in (None, SALES, SUPPORT):
+        host.learn(spam=[SPAM[0]], user=user)
+
+    host.forget(SPAM[0], user=SALES)
+    assert [host.totals(user) for user in (None, SALES, SUPPORT)] == [(1, 0), (0, 0), (1, 0)]
+    host.forget(SPAM[0])
+    assert host.labels() == {"": {}}
+
+
+def test_deleted_user_leaves_no_lesson_and_no_layer(host):
+    before = host.train().probabilities(SALES)
+    host.learn(spam=NEWSLETTERS[:3], ham=HAM[100:102], user=SALES)
+
+    assert host.teacher.delete_user("Sales@example.com") == (5, 0)
+    host.trainer.catch_up()
+
+    assert Layers(host.settings.layers_dir).get(SALES) is None
+    assert host.probabilities(SALES) == before
+    host.assert_counts_match_ledger()
+
+
+def test_every_host_computes_the_same_layers(new_host, postgres_url):
+    first, late = new_host(postgres_url).train(), new_host(postgres_url)
+    first.learn(spam=NEWSLETTERS[:2], user=SALES)
+    first.append(ham=[NEWSLETTERS[5]])
+    for raw in SPAM[100:130]:  # more than are taken in at once
+        first.append(spam=[raw], user=SUPPORT)
+    first.append(spam=[NEWSLETTERS[2]], user=SALES)
+
+    first.trainer.publish()
+    late.trainer.publish()
+
+    assert first.probabilities(SALES) == late.probabilities(SALES) != late.probabilities()
+
+
+def test_lost_layers_are_made_again(new_host):
+    host = new_host().train()
+    host.learn(spam=NEWSLETTERS[:3], user=SALES)
+    before = host.probabilities(SALES)
+    shutil.rmtree(host.settings.layers_dir)
+
+    host.trainer.publish()
+
+    assert host.probabilities(SALES) == before

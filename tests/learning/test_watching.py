@@ -1,0 +1,90 @@
+import pytest
+
+from spamd.learning.watching import TEACHER, Watcher, last_changes
+from spamd.settings.learning import LearningSettings
+from tests.support.host import HAM, SPAM
+
+
+@pytest.fixture
+def junk(tmp_path):
+    (tmp_path / "junk").mkdir()
+    return tmp_path / "junk"
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+@pytest.fixture
+def host(new_host, junk, inbox):
+    for number in range(2):
+        (junk / f"spam{number}.eml").write_bytes(SPAM[number])
+        (inbox / f"ham{number}.eml").write_bytes(HAM[number])
+    return new_host(learning=LearningSettings(watch_spam=(junk,), watch_ham=(inbox,)))
+
+
+def scan(host):
+    found = Watcher(host.settings, host.database).scan()
+    host.trainer.catch_up()
+    return found
+
+
+def test_move_between_watched_folders_relabels_and_a_move_back_reverses_it(host, junk, inbox):
+    scan(host)
+    assert host.totals() == (2, 2)
+    (inbox / "ham0.eml").rename(junk / "moved.eml")
+    scan(host)
+    assert host.totals() == (3, 1)
+    (junk / "moved.eml").rename(inbox / "back.eml")
+    scan(host)
+    assert host.totals() == (2, 2)
+
+
+def test_persons_label_wins_when_the_mail_turns_up_in_a_watched_folder(host):
+    host.learn(ham=[SPAM[0]])
+
+    scan(host)
+
+    assert host.totals() == (1, 3)
+
+
+def test_undone_lessons_stay_away_while_the_mail_stays_put(host, junk):
+    scan(host)
+    host.undo(teacher=TEACHER)
+    (junk / "new.eml").write_bytes(SPAM[5])
+
+    scan(host)
+
+    assert host.totals() == (1, 0)
+
+
+def test_message_in_both_folders_does_not_flip_at_every_scan(host, inbox):
+    (inbox / "also.eml").write_bytes(SPAM[0])
+    scan(host)
+
+    again = scan(host)
+
+    assert (again.spam.batch, again.ham.batch) == (None, None)
+
+
+def test_folder_that_is_away_for_a_while_is_reported_and_not_learned_again(host, junk):
+    scan(host)
+    host.undo(teacher=TEACHER)
+    away = junk.rename(junk.with_name("away"))
+
+    assert str(junk) in scan(host).problems[0]
+    away.rename(junk)
+    scan(host)
+    assert host.totals() == (0, 0)
+
+
+def test_new_mail_in_a_subfolder_is_noticed_without_reading_any(host, junk):
+    before = last_changes(host.settings)
+    assert last_changes(host.settings) == before
+
+    (junk / "old").mkdir()
+    (junk / "old" / "new.eml").write_bytes(SPAM[5])
+
+    assert last_changes(host.settings) != before

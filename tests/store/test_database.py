@@ -1,0 +1,151 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine, func, inspect, select
+
+from spamd.errors import SettingsError, SpamdError
+from spamd.settings.schema import Settings
+from spamd.store import schema, tables
+from spamd.store.database import DatabaseError, open_database
+from spamd.store.state import changing, current_state
+from tests.support.postgres import PASSWORD, database_url, postgres, postgres_url  # noqa: F401
+from tests.support.programs import free_port
+
+# ruff: noqa: F811
+
+
+@pytest.fixture
+def settings(tmp_path, database_url):
+    return Settings(state_dir=tmp_path, database=database_url)
+
+
+def test_migrations_give_what_a_new_database_starts_with(settings, tmp_path):
+    url = (settings.database or f"sqlite:///{tmp_path}/spamd.db").replace("sql:", "sql+psycopg:")
+    engine = create_engine(url)
+    with engine.begin() as connection:
+        schema.migrate(connection)
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    engine.dispose()
+
+    with (
+        open_database(settings) as migrated,
+        open_database(Settings(state_dir=tmp_path / "new")) as new,
+    ):
+        assert contents(migrated) == contents(new)
+
+
+def contents(database):
+    with database.reading() as connection:
+        names = inspect(connection).get_table_names()
+        return {name: connection.exec_driver_sql(f"SELECT * FROM {name}").all() for name in names}
+
+
+def test_processes_that_start_together_make_one_database_and_take_turns(settings):
+    def work(_):
+        with open_database(settings) as database:
+            for _ in range(10):
+                with changing(database) as (_, state):
+                    state.last_batch += 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+    with open_database(settings) as database:
+        assert current_state(database).last_batch == 40
+
+
+def test_reader_sees_one_moment_and_delays_no_writer(settings):
+    last_batch = select(func.max(tables.state.c.last_batch))
+    with open_database(settings) as database, database.reading() as reader:
+        assert reader.scalar(last_batch) == 0
+        with changing(database) as (_, state):
+            state.last_batch = 1
+        assert reader.scalar(last_batch) == 0
+
+
+def test_lock_admits_one_at_a_time(settings):
+    with open_database(settings) as first, open_database(settings) as second:
+        with (
+            first.lock("rebuild"),
+            pytest.raises(BlockingIOError),
+            second.lock("rebuild", wait=False),
+        ):
+            pass
+        with second.lock("rebuild"):
+            pass
+
+
+def test_writer_gives_up_on_a_stuck_one_with_a_remedy(settings):
+    with (
+        open_database(settings) as stuck,
+        open_database(settings, patience=0.05) as other,
+        changing(stuck),
+        pytest.raises(DatabaseError, match="another program"),
+        changing(other),
+    ):
+        pass
+
+
+def test_database_of_a_newer_version_is_refused(settings):
+    with open_database(settings) as database, database.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+
+    with pytest.raises(SpamdError, match="newer spamd"):
+        open_database(settings)
+
+
+def test_full_sqlite_names_the_remedy(tmp_path):
+    with (  # noqa: PT012
+        open_database(Settings(state_dir=tmp_path)) as database,
+        pytest.raises(DatabaseError, match="free some space"),
+        database.writing() as connection,
+    ):
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+        connection.exec_driver_sql("INSERT INTO messages VALUES (x'00', zeroblob(100000))")
+
+
+def test_damaged_sqlite_file_names_the_remedy(tmp_path):
+    (tmp_path / "spamd.db").write_bytes(b"rubbish " * 1000)
+
+    with pytest.raises(DatabaseError, match="spamd restore"):
+        open_database(Settings(state_dir=tmp_path))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "host=localhost password=sesame",
+        "mysql://spamd:sesame@localhost/spamd",
+        "postgresql://spamd:open@sesame@localhost/spamd",
+        "postgresql://spamd:sesame/spamd",
+        "sqlite://",
+    ],
+)
+def test_wrong_url_is_a_settings_error_without_the_password(tmp_path, url):
+    with pytest.raises(SettingsError, match=r"^database: ") as error:
+        open_database(Settings(state_dir=tmp_path, database=url))
+
+    assert "sesame" not in str(error.value)
+
+
+def test_refusals_by_postgres_are_one_line_without_the_password(tmp_path, postgres):
+    for url, cause in (
+        (postgres.url("absent"), "does not exist"),
+        (postgres.url("postgres").replace(PASSWORD, PASSWORD + "2"), "authentication failed"),
+        (f"postgresql://spamd@127.0.0.1:{free_port()}/x?password={PASSWORD}", "refused"),
+        (postgres.url("postgres") + "?colour=blue", "colour"),
+    ):
+        with pytest.raises(DatabaseError, match=cause) as error:
+            open_database(Settings(state_dir=tmp_path, database=url))
+        assert PASSWORD not in str(error.value)
+        assert "\n" not in str(error.value)
+
+
+def test_missing_driver_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+
+    with pytest.raises(SettingsError, match=r"spamd-filter\[postgres\]"):
+        open_database(Settings(state_dir=tmp_path, database="postgresql:///spamd"))
