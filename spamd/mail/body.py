@@ -9,7 +9,7 @@ from spamd.mail.html import declared_charset, read_html
 from spamd.mail.mime import Part
 
 MAX_BODY_BYTES = 10 * 1024 * 1024  # all the text of any message that a stock Postfix accepts
-_CHARS_AT_ONCE = 8192
+_CHARS_AT_ONCE = 4096
 _SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer's reach
 
 _SPACES = re.compile(r"[ \t\f\v][ \t\f\v]+")
@@ -29,7 +29,7 @@ class Body:
         parts = [part for part in parts if part.is_text]
         allowance = _allowance(parts) if len(raw) > MAX_BODY_BYTES else MAX_BODY_BYTES
         for part in parts:
-            self._add(part, decode_transfer(self._cut(raw, part, allowance), part.encoding))
+            self._add(part, decode_transfer(self._cut(raw, part, allowance), part.content.encoding))
 
     def _cut(self, raw: bytes, part: Part, allowance: int) -> bytes:
         if part.end - part.start <= allowance:
@@ -41,13 +41,13 @@ class Body:
         return head[: head.rfind(b"\n") + 1 or None] + tail[tail.find(b"\n", 0, 1000) + 1 :]
 
     def _add(self, part: Part, data: bytes) -> None:
-        if part.content_type == "text/html":
-            markup = decode_text(data, part.charset or declared_charset(data))
+        if part.content.type == "text/html":
+            markup = decode_text(data, part.content.charset or declared_charset(data))
             text, hidden, links = read_html(markup)
             self.hidden.append(hidden)
             self.links += links
         else:
-            text = decode_text(data, part.charset)
+            text = decode_text(data, part.content.charset)
             if "\r" in text:
                 text = _LINE_END.sub("\n", text.replace("\r\n", "\n"))
         (self.shown if part.shown else self.alternative).append(text)
@@ -68,10 +68,8 @@ def _allowance(parts: list[Part]) -> int:
 def fit(texts: list[str], limit: int, disguises: set[str]) -> tuple[str, bool]:
     """The texts as one, undisguised, in at most `limit` characters; and whether any was lost."""
     text = "\n\n".join(filter(None, map(str.strip, texts)))
-    if len(text) <= limit:
-        text = undisguise(text, disguises).strip()
-        if len(text) < _SHORT_CHARS or not _is_mostly_blank(text[:_CHARS_AT_ONCE]):
-            return text, False
+    if len(text) <= _SHORT_CHARS:
+        return undisguise(text, disguises).strip(), False
     starts = range(0, len(text), _CHARS_AT_ONCE)
     head = "".join(_condense(text, starts, limit, disguises))
     if len(head) <= limit:
@@ -89,8 +87,10 @@ def _condense(text: str, starts: Iterable[int], wanted: int, disguises: set[str]
     slices = []
     for start in starts:
         plain = undisguise(text[start : start + _CHARS_AT_ONCE], disguises)
-        slices.append(_BLANK_LINES.sub("\n", _SPACES.sub(" ", plain)))
-        wanted -= len(slices[-1])
+        if _is_mostly_blank(plain):
+            plain = _BLANK_LINES.sub("\n", _SPACES.sub(" ", plain))
+        slices.append(plain)
+        wanted -= len(plain)
         if wanted < 0:
             break
     return slices

@@ -32,12 +32,15 @@ _MAX_BASE64_RUNS = 100_000
 _MAY_BE_ESCAPED = re.compile(rb">From ")  # quicker than `in`
 _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
+_WINDOWS_1252 = bytes(range(256)).decode("cp1252", "replace")
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+    return error.object[error.start : error.end].decode("latin-1").translate(
+        _WINDOWS_1252
+    ), error.end
 
 
 # A byte that its charset does not allow is most often Western, and is evidence in any case.

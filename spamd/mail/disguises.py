@@ -25,6 +25,7 @@ _BLANKS = re.compile(f"[{_BLANK}]")
 _STYLED_RUN = re.compile(f"[{_STYLED}]+")
 _ACCENTED = re.compile(f"(.[{_ACCENTS}]{{1,2}})[{_ACCENTS}]*+")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
+_NOT_LATIN = re.compile(f"[{_GREEK_OR_CYRILLIC}]")
 _SCRIPTS_MEET = re.compile(f"[A-Za-z](?:[{_GREEK_OR_CYRILLIC}]|(?<=[{_GREEK_OR_CYRILLIC}].))")
 _WORD = re.compile(f"[A-Za-z{_GREEK_OR_CYRILLIC}]{{2,}}")
 
@@ -44,22 +45,25 @@ def undisguise(text: str, found: set[str]) -> str:
     if not rest:
         return text
     text = text.replace("\xa0", " ")
-    if not _UNUSUAL.search(rest.decode("utf-8", "surrogatepass")):
+    unusual = rest.decode("utf-8", "surrogatepass")
+    if not _UNUSUAL.search(unusual):
         return text
-    if _INVISIBLE_IN_WORD.search(text):
-        found.add("invisible")
-    text = _BLANKS.sub(" ", _INVISIBLES.sub("", text))
+    if _INVISIBLES.search(unusual):
+        if _INVISIBLE_IN_WORD.search(text):
+            found.add("invisible")
+        text = _INVISIBLES.sub("", text)
+    if _BLANKS.search(unusual):
+        text = _BLANKS.sub(" ", text)
     # Normalising only these runs is quicker, and leaves out the quadratic case of piled accents.
-    text, styled = _STYLED_RUN.subn(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    if styled:
+    if _STYLED_RUN.search(unusual):
         found.add("styled")
-    if _ACCENT.search(text):
+        text = _STYLED_RUN.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    if _ACCENT.search(unusual):
         text = _ACCENT.sub("", _ACCENTED.sub(lambda c: unicodedata.normalize("NFC", c[1]), text))
-    if _SCRIPTS_MEET.search(text):
-        plain = _WORD.sub(_in_one_script, text)
-        if plain != text:
+    if _NOT_LATIN.search(unusual) and _SCRIPTS_MEET.search(text):
+        text, disguised = _WORD.sub(_in_one_script, text), text
+        if text != disguised:
             found.add("look-alike")
-        return plain
     return text
 
 

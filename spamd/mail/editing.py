@@ -78,7 +78,7 @@ def edit(raw: bytes, edits: Edits) -> tuple[bytes, memoryview]:
 
 def field_values(raw: bytes, lower_name: str) -> list[bytes]:
     """The unfolded values of the header's fields of this name, from the top."""
-    values = read_top_header(with_line_feeds(raw)).values(lower_name)
+    values = read_top_header(with_line_feeds(raw), with_trace=True).values(lower_name)
     return [value.encode("utf-8", "surrogateescape") for value in values]
 
 

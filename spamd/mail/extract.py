@@ -30,8 +30,6 @@ class Extract(msgspec.Struct, omit_defaults=True):
     """An analysis limit left something unread."""
     header: str = ""
     """The sender's fields as decoded `Name: value` lines, those that a reader sees first."""
-    received: str = ""
-    """Received values, a line each, oldest first. They differ between copies of a message."""
     hidden: str = ""
     """HTML text that is styled out of sight."""
     alternative: str = ""

@@ -18,12 +18,13 @@ _AUTHENTICATION = r"""
     (?:.*-)?authentication-results(?:-.*)? | (?:x-)?received-spf | arc-.*
   | (?:dkim|dmarc)-filter | x-(?:dkim|dmarc|spf)(?:-.*)?
 """
+# No Received field counts: which of them a copy has depends on where it was taken.
 # Postfix drops Bcc and Content-Length on the way, so one copy has them and the next does not.
 _DELIVERY = r"""
     (?:x-|old-)?(?:return-path|delivered-to) | (?:x-)?envelope-.* | delivery-date | (?:resent-)?bcc
   | x-original-(?:to|recipient|rcpt-to) | original-recipient | x-(?:rcpt-to|mail-from|apparently-to)
   | x-(?:sieve|postfix|fetchmail|mdaemon|resolved|forwarded|sa-exim)(?:-.*)? | x-mime-autoconverted
-  | x-received | x-originalarrivaltime | x-ms-exchange-.* | x-gm-.* | x-google-.* | x-gmail-.*
+  | (?:x-)?received | x-originalarrivaltime | x-ms-exchange-.* | x-gm-.* | x-google-.* | x-gmail-.*
 """
 _STORE = r"""
     (?:x-)?status | content-length | lines | x-(?:keywords|label|uid|uidl|imap|imapbase|tuid)
@@ -44,7 +45,6 @@ class Fields(NamedTuple):
     shown: list[str]
     content: list[str]
     signatures: list[str]
-    received: list[str]
     tag_notes: list[str]
     other: list[str]
     ignored: list[str]
@@ -58,7 +58,6 @@ _KINDS = {
         ["content-type", "content-transfer-encoding", "content-disposition"], "content"
     ),
     **dict.fromkeys(["dkim-signature", "domainkey-signature"], "signatures"),
-    "received": "received",
     TAG_FIELD.lower(): "tag_notes",
 }
 
@@ -81,7 +80,7 @@ _PLACES = _Places()
 
 
 def sort_fields(lines: Iterable[str]) -> Fields:
-    fields = Fields([], [], [], [], [], [], [], [], [])
+    fields = Fields([], [], [], [], [], [], [], [])
     for line in lines:
         fields[_PLACES[line.partition(":")[0]]].append(line)
     return fields

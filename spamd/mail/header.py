@@ -14,14 +14,19 @@ NOT_BLANK = re.compile(rb"\S")
 _NO_FIELDS = re.compile(rb"\r*+\n")
 _EMPTY_LINE = re.compile(rb"\n\r*+\n")
 _END_OF_FIELDS = re.compile(rb"\n(?![ \t]|%b)" % _NAME)
+_TRACE = re.compile(
+    rb"(?:(?:Received|Return-Path|Delivered-To|X-Original-To):.*+\n|[ \t].*+\n){1,999}(?=%b)"
+    % _NAME
+)
+_FOLD = re.compile("\n ")  # quicker than str.replace, which stops at every space
 _FIELD_AFTER_CR = re.compile(rb"\r(?=%b)" % _NAME)
 _SURELY_A_FIELD = re.compile(
     r"(?:from|to|cc|subject|date|received|sender|references|precedence|[a-z]++-[\w-]++):",
     re.IGNORECASE | re.ASCII,
 )
 _ENVELOPE_LINE = re.compile(
-    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\n]{0,999} \d\d?:\d\d[^\n]{0,99}\n"
-    rb"|[^\n]{0,999}\n(?=%b))" % _NAME
+    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\n]{0,999}+\n(?=%b)"
+    rb"|[^\n]{0,999} \d\d?:\d\d[^\n]{0,99}\n)" % _NAME
 )
 
 
@@ -54,19 +59,24 @@ def skip_envelope_lines(raw: bytes, start: int = 0) -> int:
     return start
 
 
-def read_top_header(raw: bytes) -> Header:
+def read_top_header(raw: bytes, *, with_trace: bool = False) -> Header:
     start = skip_envelope_lines(raw)
     if raw.startswith(BOM, start):
         start += len(BOM)
-    return read_header(raw, start, len(raw))
+    return read_header(raw, start, len(raw), with_trace=with_trace)
 
 
-def read_header(raw: bytes, start: int, end: int) -> Header:
-    """The header at `start`. As in Postfix, text that does not open with a field has none."""
+def read_header(raw: bytes, start: int, end: int, *, with_trace: bool = False) -> Header:
+    """The header at `start`. As in Postfix, text that does not open with a field has none.
+
+    The trace fields on top are half of most headers, and are passed over unless asked for.
+    """
     limit = min(end, start + MAX_HEADER_BYTES)
     if not _FIELD_START.match(raw, start, limit):
         empty = _NO_FIELDS.match(raw, start, end)
         return Header([], empty.end() if empty else start)
+    if not with_trace and (trace := _TRACE.match(raw, start, limit)):
+        start = trace.end()
     last = _END_OF_FIELDS.search(raw, start, limit)
     stop = last.start() if last else limit
     lines = _unfold(raw[start:stop])
@@ -90,5 +100,5 @@ def read_header(raw: bytes, start: int, end: int) -> Header:
 def _unfold(block: bytes) -> list[str]:
     if b"\r" in block:
         block = _FIELD_AFTER_CR.sub(b"\n", block).replace(b"\r", b"")
-    text = block.decode("utf-8", "surrogateescape").replace("\ufeff", "")
-    return text.replace("\t", " ").replace("\n ", " ").split("\n")
+    text = block.decode("utf-8", "surrogateescape").replace("\ufeff", "").replace("\t", " ")
+    return _FOLD.sub(" ", text).split("\n")

@@ -40,7 +40,9 @@ _GAPS = {
     for slash in ("", "/")
 }
 
-_LINK = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\x00- "'<>)]++)""")
+_LINK = re.compile(
+    r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\x00- "'<>)\ud800-\udfff]++)"""
+)
 _LONG_NUMBER = re.compile(r"&#(?=[0-9]{9})0*([0-9]{1,8})[0-9]*+")
 _META_CHARSET = re.compile(rb"""<meta[^<>]*?charset\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE)
 

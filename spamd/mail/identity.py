@@ -16,6 +16,7 @@ from spamd.mail.subject import read_subject
 
 # A list of what counts, since no list of what filters and mail stores add could be complete.
 _ALSO_IDENTIFYING = re.compile(r"(?:message-id|in-reply-to|list-id) *:", re.IGNORECASE)
+_SUBJECT_CHARS = 10_000  # well short of where decoding stops, which a tag would shift
 _BLOCK_BYTES = 1024 * 1024
 _WRAPPER_BYTES = 64 * 1024  # SpamAssassin's header and report are a few kilobytes
 
@@ -28,7 +29,7 @@ def identity(raw: bytes) -> bytes:
     lines = fields.sender + fields.shown + fields.content
     lines += filter(_ALSO_IDENTIFYING.match, fields.other)
     values = sorted("".join(line.split()) for line in lines)  # a hop may fold a field anew
-    subject = " ".join(read_subject(fields).split())
+    subject = " ".join(read_subject(fields).split())[:_SUBJECT_CHARS]
     head = "\n".join([subject, *values, "", header.stray_text])
     digest = hashlib.sha256(head.encode("utf-8", "surrogatepass"))
     for block in _body_blocks(raw, header.body_start):
@@ -59,9 +60,9 @@ def original(raw: bytes) -> bytes:
         top = describe_part(sort_fields(header.lines).content, header.body_start, len(raw))
         parts = Structure(raw, top).parts
         # The wrapper, the report, the original. One that lies deeper was forwarded by someone.
-        if len(parts) > 2 and parts[2].parameters.get("x-spam-type") == "original":
+        if len(parts) > 2 and parts[2].content.parameters.get("x-spam-type") == "original":
             wrapped = raw[parts[2].start : parts[2].end]
-            if parts[0].content_type == "multipart/mixed" and not parts[1].is_container:
+            if parts[0].content.type == "multipart/mixed" and not parts[1].is_container:
                 return wrapped
     if raw.find(b"\nX-Spam-Prev-Subject:", 0, _WRAPPER_BYTES) >= 0:
         return _with_previous_subject(raw)

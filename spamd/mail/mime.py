@@ -4,9 +4,11 @@ What cannot be taken apart, for damage or for a limit, is listed as plain text.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count, takewhile
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text
@@ -31,23 +33,15 @@ _MESSAGE_TYPES = ("message/rfc822", "message/global")
 _TRANSFER_ENCODINGS = ("base64", "quoted-printable")
 
 
-@dataclass(slots=True)
-class Part:
-    start: int
-    end: int
-    content_type: str
+class Content(NamedTuple):
+    """What the Content-* fields say of a part."""
+
+    type: str
     encoding: str
     charset: str
-    parameters: dict[str, str]
-    """Those of Content-Type and Content-Disposition."""
-    is_text: bool
-    is_container: bool = False
-    shown: bool = True
-    """False within an alternative that a mail program passes over."""
-
-    @property
-    def summary(self) -> str:
-        return " ".join(filter(None, (self.content_type, self.charset, self.encoding)))
+    parameters: Mapping[str, str]
+    summary: str
+    is_named: bool
 
     def file_name(self, charset: str) -> str:
         """The decoded name, or "". Raw bytes in it are taken to be in `charset`."""
@@ -57,11 +51,28 @@ class Part:
         return ""
 
 
-def describe_part(lines: Iterable[str], start: int, end: int, default: str = "text/plain") -> Part:
+@dataclass(slots=True)
+class Part:
+    start: int
+    end: int
+    content: Content
+    is_text: bool
+    is_container: bool = False
+    shown: bool = True
+    """False within an alternative that a mail program passes over."""
+
+
+def describe_part(lines: list[str], start: int, end: int, default: str = "text/plain") -> Part:
     """The part that has these Content-* fields and its body at these offsets."""
-    content_type = encoding = charset = ""
+    fields = "\n".join(lines)
+    content = (_usual_content if len(fields) < 200 else _content)(fields, default)
+    return Part(start, end, content, content.type.startswith(("text/", "message/", "multipart/")))
+
+
+def _content(fields: str, default: str) -> Content:
+    content_type = encoding = ""
     parameters: dict[str, str] = {}
-    for line in lines:
+    for line in fields.split("\n"):
         name, _, value = line[:MAX_FIELD_CHARS].partition(":")
         name = name.rstrip().lower()
         if name == "content-transfer-encoding":
@@ -71,11 +82,15 @@ def describe_part(lines: Iterable[str], start: int, end: int, default: str = "te
             content_type = word[1].lower()
         for key, quoted, bare in _PARAMETER.findall(value):
             parameters.setdefault(key.lower(), quoted or bare.rstrip())
-    if "charset" in parameters:
-        charset = _first_word(parameters["charset"])
     content_type = content_type or default
-    is_text = content_type.startswith(("text/", "message/", "multipart/"))
-    return Part(start, end, content_type, encoding, charset, parameters, is_text)
+    charset = _first_word(parameters.get("charset", ""))
+    summary = " ".join(filter(None, (content_type, charset, encoding)))
+    is_named = "name" in " ".join(parameters)
+    return Content(content_type, encoding, charset, parameters, summary, is_named)
+
+
+# Most parts are described in one of a few hundred ways.
+_usual_content = lru_cache(maxsize=1024)(_content)
 
 
 def _first_word(value: str) -> str:
@@ -83,7 +98,7 @@ def _first_word(value: str) -> str:
     return word[0].lower() if word else ""
 
 
-def _extended(parameters: dict[str, str], key: str) -> str:
+def _extended(parameters: Mapping[str, str], key: str) -> str:
     """A parameter that is written in the sections or percent escapes of RFC 2231, or ""."""
     if key + "*" in parameters:
         value = parameters[key + "*"]
@@ -109,9 +124,9 @@ class Structure:
 
     def _add(self, part: Part, levels_left: int) -> None:
         self.parts.append(part)
-        is_multipart = part.content_type.startswith("multipart/")
-        is_message = part.content_type in _MESSAGE_TYPES
-        if not (is_multipart or (is_message and part.encoding not in _TRANSFER_ENCODINGS)):
+        is_multipart = part.content.type.startswith("multipart/")
+        is_message = part.content.type in _MESSAGE_TYPES
+        if not (is_multipart or (is_message and part.content.encoding not in _TRANSFER_ENCODINGS)):
             return
         if not levels_left:
             self.truncated = True
@@ -121,18 +136,20 @@ class Structure:
         else:
             children = [self._read_part(skip_envelope_lines(self._raw, part.start), part.end)]
         part.is_container, part.is_text = bool(children), not children
-        chosen = _preferred(children) if part.content_type == "multipart/alternative" else None
+        chosen = _preferred(children) if part.content.type == "multipart/alternative" else None
         for child in children:
             child.shown = part.shown and (chosen is None or child is chosen)
             self._add(child, levels_left - 1)
 
     def _split(self, parent: Part) -> list[Part]:
-        boundary = parent.parameters.get("boundary") or _extended(parent.parameters, "boundary")
+        boundary = parent.content.parameters.get("boundary") or _extended(
+            parent.content.parameters, "boundary"
+        )
         if not boundary:
             return []
         raw = self._raw
         delimiter = b"\n--" + boundary.rstrip().encode("utf-8", "surrogateescape")
-        default = "message/rfc822" if parent.content_type == "multipart/digest" else "text/plain"
+        default = "message/rfc822" if parent.content.type == "multipart/digest" else "text/plain"
         children: list[Part] = []
         start = None
         position = parent.start - 1
@@ -168,6 +185,6 @@ def _preferred(alternatives: list[Part]) -> Part | None:
     """The version that mail programs show: the last rich one, or else the last plain one."""
     for kinds in (("text/html", "multipart/"), ("text/plain",)):
         for part in reversed(alternatives):
-            if part.content_type.startswith(kinds):
+            if part.content.type.startswith(kinds):
                 return part
     return None

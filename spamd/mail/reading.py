@@ -18,7 +18,6 @@ from spamd.mail.subject import read_subject
 MAX_TEXT_CHARS = 32_768
 MAX_UNSEEN_CHARS = 8192  # of hidden text, and again of the alternatives
 MAX_HEADER_CHARS = 8192
-MAX_RECEIVED_CHARS = 2048
 MAX_SHOWN_FIELD_CHARS = 500
 MAX_ITEM_CHARS = 200  # of any other field, a link or a file name
 MAX_ITEMS = 50  # links, attachments, parts
@@ -36,8 +35,7 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
     structure = Structure(raw, describe_part(fields.content, header.body_start, len(raw)))
     parts = structure.parts
     body = Body(raw, parts)
-    # Old mail programs wrote header fields in the charset of the text, without saying so.
-    charset = next((part.charset for part in parts if part.charset), "")
+    charset = _first_charset(parts)
 
     disguises: set[str] = set()
     subject = _one_line(read_subject(fields, charset), disguises)
@@ -50,16 +48,23 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
         text=text,
         truncated=is_cut or body.truncated or structure.truncated or header.truncated,
         header=_header_evidence(fields, subject, sender, charset),
-        received=_received(fields),
         hidden=fit(body.hidden, MAX_UNSEEN_CHARS, set())[0] if body.hidden else "",
         alternative=fit(body.alternative, MAX_UNSEEN_CHARS, set())[0] if body.alternative else "",
-        links=_links(body.links + _LINK.findall(text) + _BARE_LINK.findall(text)),
+        links=_links(body.links, text),
         attachments=_attachments(parts, charset),
-        parts=[part.summary for part in parts[:MAX_ITEMS]],
+        parts=[part.content.summary for part in parts[:MAX_ITEMS]],
         disguises=sorted(disguises),
         raw_sender=_storable(raw_sender) if len(raw_sender) <= 2 * MAX_SHOWN_FIELD_CHARS else "",
         authentication=read_authentication(raw, authserv_id) if authserv_id else None,
     )
+
+
+def _first_charset(parts: list[Part]) -> str:
+    """Old mail programs wrote header fields in the charset of the text, without saying so."""
+    for part in parts:
+        if part.content.charset:
+            return part.content.charset
+    return ""
 
 
 def _one_line(value: str, disguises: set[str]) -> str:
@@ -87,27 +92,23 @@ def _header_evidence(fields: Fields, subject: str, sender: str, charset: str) ->
     return undisguise(text, set())
 
 
-def _received(fields: Fields) -> str:
-    values = [line.partition(":")[2].strip() for line in reversed(fields.received)]
-    return _storable("\n".join(values)[:MAX_RECEIVED_CHARS])
-
-
-def _links(found: list[str]) -> list[str]:
+def _links(in_markup: list[str], text: str) -> list[str]:
+    found = in_markup + _LINK.findall(text) + _BARE_LINK.findall(text)
     links = list(dict.fromkeys([link[:MAX_ITEM_CHARS].rstrip(".,;:!?") for link in found]))
     if len(links) > MAX_ITEMS:  # the first link to each host goes before the second to any
         first = {link.partition("/")[0]: link for link in reversed(links)}
         chosen = set(first.values())
         links.sort(key=lambda link: link not in chosen)
-    return [_storable(link) for link in links[:MAX_ITEMS]]
+    return links[:MAX_ITEMS]
 
 
 def _attachments(parts: list[Part], charset: str) -> list[Attachment]:
     attachments = []
     for part in parts:
-        name = part.file_name(charset) if part.parameters else ""
+        name = part.content.file_name(charset) if part.content.is_named else ""
         if name or not (part.is_text or part.is_container):
             name = " ".join(undisguise(name, set()).split())[-MAX_ITEM_CHARS:]
-            attachments.append(Attachment(name, part.content_type))
+            attachments.append(Attachment(name, part.content.type))
             if len(attachments) == MAX_ITEMS:
                 break
     return attachments

@@ -2,7 +2,6 @@
 
 import re
 
-import msgspec
 import pytest
 
 from spamd.mail.editing import Edits, edit, is_verdict_field, tag_note
@@ -77,9 +76,7 @@ def test_a_copy_reads_the_same_and_is_the_same_lesson(name, copy):
     raw = MESSAGES[name]
     stored = COPIES[copy](raw)
 
-    assert msgspec.structs.replace(read_mail(stored), received="") == msgspec.structs.replace(
-        read_mail(raw), received=""
-    )
+    assert read_mail(stored) == read_mail(raw)
     assert identity(stored) == identity(raw)
 
 
