@@ -5,7 +5,8 @@ Other writers carry on meanwhile, and until the last short transaction the old m
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -18,6 +19,7 @@ from spamd.bayes.training import Example
 from spamd.bayes.vetting import rebuild_with_users
 from spamd.files import private_folder
 from spamd.learning.counting import count_now
+from spamd.learning.parallel import map_chunks
 from spamd.mail.extract import unpack
 from spamd.settings.schema import Settings
 from spamd.store import counts, ledger
@@ -27,6 +29,7 @@ from spamd.store.ledger import SITE
 from spamd.store.state import State, changing, read_state
 
 PROVISIONAL_SHARE = 0.02
+_MESSAGES_AT_ONCE = 500
 
 
 def is_due(state: State) -> bool:
@@ -67,13 +70,17 @@ def _tokenize(
     scopes: Iterable[Mapping[bytes, bool]],
 ) -> dict[bytes, Callable[[], Tokens]]:
     """Each message once, however many taught it."""
-    tokens = {}
-    for chunk in chunks(dict.fromkeys(identity for labels in scopes for identity in labels)):
-        with database.reading() as connection:
-            extracts = ledger.extracts(connection, chunk)
-        for identity, packed in extracts.items():
-            tokens[identity] = spool.keep(tokenizer.tokenize(unpack(packed)))
-    return tokens
+
+    def stored() -> Iterator[list[tuple[bytes, bytes]]]:
+        for chunk in chunks(dict.fromkeys(chain(*scopes)), _MESSAGES_AT_ONCE):
+            with database.reading() as connection:
+                extracts = ledger.extracts(connection, chunk)
+            yield list(extracts.items())
+
+    def tokenize(message: tuple[bytes, bytes]) -> tuple[bytes, Tokens]:
+        return message[0], tokenizer.tokenize(unpack(message[1]))
+
+    return {identity: spool.keep(tokens) for identity, tokens in map_chunks(tokenize, stored())}
 
 
 def _examples(

@@ -6,6 +6,7 @@ it into that host's verdicts; a command does so itself, through `spamd.learning.
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -17,8 +18,9 @@ from spamd.errors import SpamdError
 from spamd.filtering.users import user_of
 from spamd.learning.counting import count_now
 from spamd.learning.lesson import Lesson, Taught
+from spamd.learning.parallel import map_chunks
 from spamd.settings.schema import Settings
-from spamd.store import history, ledger, removal
+from spamd.store import ledger, removal
 from spamd.store.bulk import chunks
 from spamd.store.database import Database
 from spamd.store.ledger import SITE, Entry
@@ -28,8 +30,8 @@ from spamd.text import printable
 
 DAY = 86_400
 _NAME_LENGTH = 320  # of the longest mail address
-_LESSONS_AT_ONCE = 900
-_BYTES_AT_ONCE = 32 * 2**20
+_LESSONS_AT_ONCE = 400
+_BYTES_AT_ONCE = 16 * 2**20
 # Counting a lesson provisionally is a stopgap. We skip it if a rebuild costs no more than this
 # many old lessons for each new one.
 _CHEAP_REBUILD = 500
@@ -69,13 +71,14 @@ class Teacher:
     def teach(self, lessons: Iterable[Lesson], *, teacher: str, user: str | None = None) -> Taught:
         """One batch. A repeat changes nothing, and the other label corrects."""
         scope, taught = self.scope_of(user), Taught()
-        entries = self._new_entries(lessons, scope, taught)
+        read = partial(Lesson.entry, authserv_id=self._settings.trust.authserv_id)
+        entries = map_chunks(read, self._new_lessons(lessons, scope, taught))
         few = max(current_state(self._database).ledger_size // _CHEAP_REBUILD, 1)
         first = list(islice(entries, few + 1))
         if len(first) > few:
             taught.bulk = True
             with self._database.lock("rebuild"):  # one that began halfway would be wasted
-                for chunk in chunks(chain(first, entries), _LESSONS_AT_ONCE):
+                for chunk in chunks(chain(first, entries)):
                     self._append(chunk, teacher, scope, taught)
         elif first:
             self._append(first, teacher, scope, taught)
@@ -104,6 +107,8 @@ class Teacher:
 
     def delete_user(self, user: str) -> tuple[int, int]:
         """Drop a user's lessons and history. Returns how many of each."""
+        from spamd.store import history  # slow to import, and of no use to any other teaching
+
         scope = self.scope_of(user)
         with self._database.writing() as connection:
             verdicts = history.delete_user(connection, scope)
@@ -147,17 +152,17 @@ class Teacher:
             or not state.suits(self._tokenizer.fingerprint),
         )
 
-    def _new_entries(
+    def _new_lessons(
         self, lessons: Iterable[Lesson], scope: str, taught: Taught
-    ) -> Iterator[Entry]:
-        """Reads only the messages that the ledger lacks."""
+    ) -> Iterator[list[Lesson]]:
+        """Leaves out what the ledger knows, before any time is spent on reading it."""
         labels: dict[bytes, bool] = {}
         for chunk in _bounded_chunks(lessons):
             with self._database.reading() as connection:
                 stored = ledger.labels(connection, scope, (lesson.identity for lesson in chunk))
-            labels = stored | labels  # what we passed on may not be stored yet
-            for lesson, _ in _changes(chunk, labels, taught):
-                yield lesson.entry(self._settings.trust.authserv_id)
+            for identity, is_spam in stored.items():
+                labels.setdefault(identity, is_spam)  # what we passed on may not be stored yet
+            yield [lesson for lesson, _ in _changes(chunk, labels, taught)]
 
     def _append(self, entries: Sequence[Entry], teacher: str, scope: str, taught: Taught) -> None:
         with changing(self._database) as (connection, state):

@@ -119,6 +119,7 @@ class Sqlite(Database):
             """
             PRAGMA synchronous = FULL;
             PRAGMA secure_delete = ON;
+            PRAGMA temp_store = MEMORY;
             PRAGMA foreign_keys = ON;
             PRAGMA journal_size_limit = 16777216;
             """
@@ -158,10 +159,11 @@ class Postgres(Database):
     def __init__(self, url: URL, patience: float) -> None:
         # Notice a server that has vanished, unless the URL says otherwise.
         limits = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000"}
+        query = {**limits, **url.query, "client_encoding": "utf8"}  # even to a SQL_ASCII server
         self._patience = patience
         try:
             engine = create_engine(
-                url.set(drivername="postgresql+psycopg", query={**limits, **url.query}),
+                url.set(drivername="postgresql+psycopg", query=query),
                 pool_pre_ping=True,
                 hide_parameters=True,
             )

@@ -3,11 +3,12 @@
 A migration's revision is the number that starts its file name.
 """
 
+from importlib import import_module
+
 from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from spamd.errors import SpamdError
 from spamd.files import shipped
-from spamd.store import history_tables  # noqa: F401 - adds its tables to the metadata
 from spamd.store.tables import metadata, state
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
@@ -40,6 +41,7 @@ def make_current(connection: Connection) -> None:
         migrate(connection)
         return
     # A new database gets the outcome of the migrations directly, in a tenth of the time.
+    import_module("spamd.store.history_tables")  # adds its tables to the metadata
     for tables in (metadata, _version.metadata):
         tables.create_all(connection, checkfirst=False)
     numbers = {column.name: 0 for column in state.columns if not column.nullable}

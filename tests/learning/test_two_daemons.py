@@ -1,4 +1,3 @@
-
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from tests.support.daemon import Site

@@ -1,6 +1,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -8,9 +9,10 @@ from sqlalchemy import create_engine, func, inspect, select
 
 from spamd.errors import SettingsError, SpamdError
 from spamd.settings.schema import Settings
-from spamd.store import schema, tables
+from spamd.store import history_tables, schema, tables
 from spamd.store.database import DatabaseError, open_database
 from spamd.store.state import changing, current_state
+from tests.support.host import SPAM, Host
 from tests.support.postgres import PASSWORD, database_url, postgres, postgres_url  # noqa: F401
 from tests.support.programs import free_port
 
@@ -27,7 +29,9 @@ def test_migrations_give_what_a_new_database_starts_with(settings, tmp_path):
     engine = create_engine(url)
     with engine.begin() as connection:
         schema.migrate(connection)
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection), history_tables.metadata) == []
+        )
     engine.dispose()
 
     with (
@@ -142,6 +146,15 @@ def test_refusals_by_postgres_are_one_line_without_the_password(tmp_path, postgr
             open_database(Settings(state_dir=tmp_path, database=url))
         assert PASSWORD not in str(error.value)
         assert "\n" not in str(error.value)
+
+
+def test_postgres_made_under_the_c_locale_works(tmp_path, postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' TEMPLATE template0")
+
+    with Host(tmp_path, postgres.url("plain")) as host:
+        host.learn(spam=[SPAM[0]], user="büro")
+        assert list(host.teacher.users()) == ["büro"]
 
 
 def test_missing_driver_names_the_extra(tmp_path, monkeypatch):

@@ -2,65 +2,31 @@
 
 import os
 import pwd
-import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from spamd.cli.commands.status import lacking
-from spamd.cli.output import say, say_json, warn
+from spamd.cli.output import say, say_json
+from spamd.cli.reading import Reading
 from spamd.learning.lesson import Lesson, Taught, identity_of
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.mailboxes.walk import Found, Skipped, read_messages
+from spamd.mailboxes.walk import read_messages
 from spamd.settings.schema import Settings
 from spamd.store.database import open_database
 from spamd.text import counted
-
-
-class Reading:
-    """The messages under some paths, with a progress bar and a tally of what was skipped."""
-
-    def __init__(self) -> None:
-        self.found = 0
-        self._skipped: Counter[str] = Counter()
-        self._first: dict[str, Skipped] = {}
-
-    @property
-    def skipped(self) -> int:
-        return self._skipped.total()
-
-    def messages(self, walk: Iterable[Found | Skipped], label: str) -> Iterator[bytes]:
-        for item in _with_progress(walk, label):
-            if isinstance(item, Found):
-                self.found += 1
-                yield item.raw
-            else:
-                self._skipped[item.reason] += 1
-                self._first.setdefault(item.reason, item)
-
-    def finish(self) -> int:
-        """Say what was skipped. Returns the exit code, which is 1 if there was no mail at all."""
-        for reason, number in self._skipped.items():
-            source, _, remedy = self._first[reason]
-            others = f" and {number - 1:,} more" if number > 1 else ""
-            warn(f"skipped {source}{others}: {reason}" + (f"; {remedy}" if remedy else ""))
-        if not self.found:
-            warn("found no mail; name a message, a folder of messages, a Maildir or an mbox")
-        return 0 if self.found else 1
 
 
 def learn(arguments: Namespace, settings: Settings) -> int:
     spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
     reading = Reading()
     lessons = chain(
-        (Lesson.on(raw, True) for raw in reading.messages(spam, "spam")),
-        (Lesson.on(raw, False) for raw in reading.messages(ham, "ham")),
+        (Lesson.on(found.raw, True) for found in reading.messages(spam, "spam")),
+        (Lesson.on(found.raw, False) for found in reading.messages(ham, "ham")),
     )
     with open_database(settings) as database:
         teacher, trainer = Teacher(settings, database), Trainer(settings, database)
-        taught = teacher.teach(lessons, teacher=arguments.teacher or _login(), user=arguments.user)
+        taught = teacher.teach(lessons, teacher=arguments.teacher or login(), user=arguments.user)
         if taught.bulk or taught.known:  # the known may be from a run that was killed
             trainer.catch_up()
         else:
@@ -70,7 +36,7 @@ def learn(arguments: Namespace, settings: Settings) -> int:
         results = {key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")}
         say_json(results | {"skipped": reading.skipped, "database": database.name})
     else:
-        say(_summary(taught, reading.skipped))
+        say(summary(taught, reading.skipped))
         say(f"The model has {status.spam:,} spam and {status.ham:,} ham ({database.name}).")
         if lack := lacking(status, settings):
             say(lack)
@@ -79,7 +45,8 @@ def learn(arguments: Namespace, settings: Settings) -> int:
 
 def forget(arguments: Namespace, settings: Settings) -> int:
     reading = Reading()
-    identities = set(map(identity_of, reading.messages(read_messages(arguments.paths), "reading")))
+    messages = reading.messages(read_messages(arguments.paths), "reading")
+    identities = {identity_of(found.raw) for found in messages}
     with open_database(settings) as database:
         forgotten = Teacher(settings, database).forget(identities, user=arguments.user)
         Trainer(settings, database).catch_up()
@@ -91,7 +58,7 @@ def forget(arguments: Namespace, settings: Settings) -> int:
     return reading.finish()
 
 
-def _summary(taught: Taught, skipped: int) -> str:
+def summary(taught: Taught, skipped: int) -> str:
     batch = f" To take this back: spamd undo --batch {taught.batch}" if taught.batch else ""
     return (
         f"Learned {counted(taught.learned, 'message')}, relabelled {taught.relabelled:,}, "
@@ -99,15 +66,7 @@ def _summary(taught: Taught, skipped: int) -> str:
     )
 
 
-def _with_progress(items: Iterable[Found | Skipped], label: str) -> Iterable[Found | Skipped]:
-    if not sys.stderr.isatty():
-        return items
-    from tqdm import tqdm  # a slow import, which scripts need not pay for
-
-    return tqdm(items, desc=label, unit=" messages", leave=False)
-
-
-def _login() -> str:
+def login() -> str:
     try:
         return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # as in a container

@@ -1,0 +1,46 @@
+"""Go through the mail that a command was given, with a progress bar and a tally of the rest."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from spamd.cli.output import warn
+from spamd.mailboxes.walk import Found, Skipped
+
+
+class Reading:
+    def __init__(self) -> None:
+        self.found = 0
+        self._skipped: Counter[str] = Counter()
+        self._first: dict[str, Skipped] = {}
+
+    @property
+    def skipped(self) -> int:
+        return self._skipped.total()
+
+    def messages(self, walk: Iterable[Found | Skipped], label: str) -> Iterator[Found]:
+        for item in _with_progress(walk, label):
+            if isinstance(item, Found):
+                self.found += 1
+                yield item
+            else:
+                self._skipped[item.reason] += 1
+                self._first.setdefault(item.reason, item)
+
+    def finish(self) -> int:
+        """Say what was skipped. Returns the exit code, which is 1 if there was no mail at all."""
+        for reason, number in self._skipped.items():
+            source, _, remedy = self._first[reason]
+            others = f" and {number - 1:,} more" if number > 1 else ""
+            warn(f"skipped {source}{others}: {reason}" + (f"; {remedy}" if remedy else ""))
+        if not self.found:
+            warn("found no mail; name a message, a folder of messages, a Maildir or an mbox")
+        return 0 if self.found else 1
+
+
+def _with_progress(items: Iterable[Found | Skipped], label: str) -> Iterable[Found | Skipped]:
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm  # a slow import, which scripts need not pay for
+
+    return tqdm(items, desc=label, unit=" messages", leave=False)

@@ -1,0 +1,62 @@
+"""Spread the reading and tokenizing of many messages over the cores.
+
+Each chunk gets a short-lived fork. Unlike a pool's workers, it needs no copy of its input, and
+cannot linger with our locks after we are killed.
+"""
+
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_A_FORK = 100  # messages
+_MOST_FORKS = 4  # beyond this, the parent is the bottleneck
+
+
+def map_chunks(function: Callable[[T], R], chunks: Iterable[Sequence[T]]) -> Iterator[R]:
+    """`function` of every item, in order. It must not touch the database."""
+    cores = len(os.sched_getaffinity(0))
+    running: deque[_Fork[T, R]] = deque()
+    try:
+        for chunk in chunks:
+            running.append(_Fork(function, chunk, cores > 1 and len(chunk) >= _WORTH_A_FORK))
+            if len(running) > min(cores, _MOST_FORKS):
+                yield from running.popleft().results()
+        while running:
+            yield from running.popleft().results()
+    finally:
+        for abandoned in running:
+            abandoned.wait()
+
+
+class _Fork(Generic[T, R]):
+    def __init__(self, function: Callable[[T], R], chunk: Sequence[T], start: bool) -> None:
+        self._work = lambda: list(map(function, chunk))
+        self._pid = None
+        if not start:
+            return
+        self._output = os.fdopen(os.memfd_create("results"), "w+b")
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                pickle.dump(self._work(), self._output, pickle.HIGHEST_PROTOCOL)
+                self._output.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+
+    def wait(self) -> list[R] | None:
+        if self._pid is None:
+            return None
+        with self._output:
+            _, status = os.waitpid(self._pid, 0)
+            self._output.seek(0)
+            return pickle.load(self._output) if status == 0 else None
+
+    def results(self) -> list[R]:
+        """Work that failed in the fork is repeated here, where its exception can be seen."""
+        return self.wait() or self._work()

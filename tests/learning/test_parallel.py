@@ -1,0 +1,29 @@
+import os
+
+import psutil
+import pytest
+
+from spamd.learning.parallel import map_chunks
+
+CHUNKS = [range(300), range(300, 305), [], range(305, 600), range(600, 900), range(900, 1200)]
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+
+
+def test_results_keep_their_order_whichever_process_made_them():
+    numbers, pids = zip(*map_chunks(lambda number: (number, os.getpid()), CHUNKS), strict=True)
+
+    assert numbers == tuple(range(1200))
+    assert pids[0] != pids[300] == os.getpid()
+
+
+def test_failure_in_a_fork_is_raised_in_the_parent_and_leaves_no_child():
+    before = psutil.Process().children()
+
+    with pytest.raises(ZeroDivisionError):
+        list(map_chunks(lambda number: 1 / number, CHUNKS))
+
+    assert psutil.Process().children() == before
