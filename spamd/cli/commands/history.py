@@ -4,7 +4,7 @@ from argparse import Namespace
 from datetime import datetime
 from itertools import islice
 
-from spamd.cli.commands.teaching import _login, _summary
+from spamd.cli.commands.teaching import login, summary
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.errors import SpamdError
 from spamd.history.record import storable
@@ -134,12 +134,12 @@ def _correct(arguments: Namespace, settings: Settings, database: Database) -> No
     history = History(settings, database)
     lessons = [history.lesson(entry_id, True) for entry_id in arguments.mark_spam]
     lessons += [history.lesson(entry_id, False) for entry_id in arguments.mark_ham]
-    taught = Teacher(settings, database).teach(lessons, teacher=_login(), user=arguments.user)
+    taught = Teacher(settings, database).teach(lessons, teacher=login(), user=arguments.user)
     Trainer(settings, database).catch_up()
     if arguments.json:
         say_json({key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")})
     else:
-        say(_summary(taught, 0))
+        say(summary(taught, 0))
 
 
 def _time(entry: Entry) -> datetime:
