@@ -25,6 +25,8 @@ queue_only = true
 begin acl
 check_data:
   warn
+    remove_header = X-Spam-Flag
+  warn
     spam = Debian-exim:true
     add_header = X-Spam_score: $spam_score\\n\\
                  X-Spam_score_int: $spam_score_int\\n\\

@@ -5,10 +5,10 @@ queued only once the daemon has it on disk.
 """
 
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 
 from spamd.cli.output import say, say_json, warn
+from spamd.cli.reading import Reading
 from spamd.errors import SpamdError
 from spamd.mailboxes.walk import Found, Skipped, read_messages
 from spamd.protocols.spamc import client
@@ -16,34 +16,26 @@ from spamd.settings.schema import Settings
 from spamd.text import counted
 
 
-def run(arguments: Namespace, settings: Settings) -> None:
-    sources = _sources(arguments)
-    teacher = getattr(arguments, "teacher", None)
-    queued, skipped = 0, Counter[tuple[str, str | None]]()
-    for label, messages in sources.items():
-        for message in messages:
-            if isinstance(message, Skipped):
-                skipped[message.reason, message.remedy] += 1
-                continue
-            try:
-                client.tell(settings, message.raw, label, arguments.user, teacher)
-            except SpamdError:
-                if queued:
-                    warn(f"stopped after {counted(queued, 'message')}; it is safe to repeat them")
-                raise
-            queued += 1
-
-    for (reason, remedy), files in skipped.items():
-        warn(f"skipped {counted(files, 'file')}: {reason}" + (f"; {remedy}" if remedy else ""))
-    if not queued:
-        raise SpamdError("found no mail; name a message, an mbox, a folder or a Maildir")
+def run(arguments: Namespace, settings: Settings) -> int:
+    sources, teacher = _sources(arguments), getattr(arguments, "teacher", None)
+    reading, queued = Reading(), 0
+    try:
+        for label, walk in sources.items():
+            for raw in reading.messages(walk, label or "forgetting"):
+                client.tell(settings, raw, label, arguments.user, teacher)
+                queued += 1
+    except SpamdError:
+        if queued:
+            warn(f"stopped after {counted(queued, 'message')}; it is safe to repeat them")
+        raise
     if arguments.json:
         # What becomes of the messages is for the learner to find out: nothing has, so far.
         learning = {"learned": 0, "relabelled": 0, "known": 0, "batch": None}
         so_far = {"forgotten": 0} if None in sources else learning
-        say_json({"queued": queued, "skipped": skipped.total(), **so_far})
+        say_json({"queued": queued, "skipped": reading.skipped, **so_far})
     else:
         say(f"Handed {counted(queued, 'message')} to the daemon.")
+    return reading.finish()
 
 
 def _sources(arguments: Namespace) -> dict[str | None, Iterator[Found | Skipped]]:

@@ -4,6 +4,7 @@ The server waits for us only at the end of a message. A message that breaks a li
 memory at once, and its refusal kept for then. Our own faults are always "try again later".
 """
 
+import socket
 from time import monotonic
 
 from spamd.filtering.decision import Action
@@ -18,8 +19,9 @@ SPAM = wire.smtp_reply("550 5.7.1 Message refused as spam")
 TOO_LARGE = wire.smtp_reply("552 5.3.4 Message too large for the spam filter")
 TOO_MANY_FIELDS = wire.smtp_reply("550 5.6.0 Too many spam filter fields in the header")
 
-# Postfix walks the whole header for each field that it deletes. Honest mail has a few dozen.
-MOST_VERDICT_FIELDS = 1_000
+# Postfix reads the whole header for each field that it deletes, so a header full of forged fields
+# could occupy it for minutes. Honest mail, at worst 50 fields in 100 kB, stays far below this.
+MOST_BYTES_TO_REREAD = 20_000_000
 
 # The server is silent for as long as its own client takes to upload a message. With the default
 # limits.silence_seconds, this comes to the two hours that libmilter waits.
@@ -72,6 +74,7 @@ class MilterSession(Connection):
             for command, payload in self._packets.feed(data):
                 self._obey(command, payload)
             self._enforce_limits()
+            self._acknowledge()
         except wire.ProtocolError as error:
             log.warning("bad_request", protocol="milter", problem=str(error))
             self._hang_up()
@@ -81,12 +84,21 @@ class MilterSession(Connection):
         if self.winding_down:
             self.wind_down()
 
+    def _acknowledge(self) -> None:
+        """With no reply to carry it, TCP's ACK would come 40 ms late, and Postfix waits for it."""
+        connection = self.transport.get_extra_info("socket")
+        if connection and connection.family != socket.AF_UNIX and not self.transport.is_closing():
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
     def _hang_up(self) -> None:
         self.transport.write(wire.TEMPFAIL)
         self.transport.close()
 
     def _obey(self, command: bytes, data: bytes) -> None:
-        if command == b"O":
+        if command == b"D":
+            if data[:1] not in b"LB":  # Postfix repeats itself before each field and chunk
+                self._note_macros(data)
+        elif command == b"O":
             self._terms = wire.negotiate(data)
             self.transport.write(self._terms.reply)
         elif not self._terms:
@@ -95,8 +107,6 @@ class MilterSession(Connection):
             self._take_step(command, data, self._terms)
             if command in self._terms.awaited:
                 self.transport.write(wire.CONTINUE)
-        elif command == b"D":
-            self._note_macros(data)
         elif command == b"E":
             self._take_step(b"B", data, self._terms)  # it may carry the last of the body
             self._end_message()
@@ -141,7 +151,7 @@ class MilterSession(Connection):
         if message.size > limits.message_bytes:
             log.warning("refused", protocol="milter", remedy="raise limits.message_bytes")
             return TOO_LARGE
-        if len(message.verdict_fields) > MOST_VERDICT_FIELDS:
+        if len(message.verdict_fields) * message.header_size > MOST_BYTES_TO_REREAD:
             log.warning("refused", protocol="milter", problem="too many forged verdict fields")
             return TOO_MANY_FIELDS
         if len(message.recipients) > limits.recipients:

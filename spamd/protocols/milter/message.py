@@ -18,6 +18,7 @@ class Message:
         self.recipients: list[str] = []
         self.verdict_fields: list[str] = []
         """The lower-case name of each field that claims to be a filter's verdict."""
+        self.header_size = 0
         self._space = space
         self._subject: bytes | None = None
         self._content = BytesIO()
@@ -37,7 +38,8 @@ class Message:
         self._envelope_size += len(data) + _ADDRESS_OVERHEAD
 
     def add_field(self, data: bytes) -> None:
-        name, _, value = data.removesuffix(b"\0").partition(b"\0")
+        name, _, value = data.partition(b"\0")
+        value = value.partition(b"\0")[0]
         lower_name = name.decode("latin-1").rstrip().lower()
         if is_verdict_field(lower_name):
             self.verdict_fields.append(lower_name)
@@ -45,7 +47,7 @@ class Message:
             self._subject = self._space + value
         if b"\n" in value:  # a folded field comes with bare line feeds, unlike the body
             value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self._content.write(b"%b:%b%b\r\n" % (name, self._space, value))
+        self.header_size += self._content.write(b"%b:%b%b\r\n" % (name, self._space, value))
 
     def add_body(self, chunk: bytes) -> None:
         if not self._in_body:

@@ -90,23 +90,22 @@ def negotiate(offer: bytes) -> Terms:
 class PacketReader:
     def __init__(self) -> None:
         self.unfinished = bytearray()
+        self._needed = 0
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The command and data of each packet that is now complete."""
         if self.unfinished:
             self.unfinished += data
-            if len(self.unfinished) < 4 or len(self.unfinished) < 4 + _length(self.unfinished, 0):
+            if len(self.unfinished) < self._needed:
                 return
             data = bytes(self.unfinished)
-        start, size = 0, len(data)
-        while start + 4 <= size and (end := start + 4 + _length(data, start)) <= size:
+        start, size, length = 0, len(data), 0
+        while start + 4 <= size:
+            (length,) = _WORD.unpack_from(data, start)
+            if not 0 < length <= LARGEST_PACKET:
+                raise ProtocolError(f"a packet claims {length:,} bytes; is it a milter client?")
+            if (end := start + 4 + length) > size:
+                break
             yield data[start + 4 : start + 5], data[start + 5 : end]
-            start = end
-        self.unfinished = bytearray(data[start:])
-
-
-def _length(data: bytes | bytearray, start: int) -> int:
-    length: int = _WORD.unpack_from(data, start)[0]
-    if not 0 < length <= LARGEST_PACKET:
-        raise ProtocolError(f"a packet claims {length:,} bytes; is the client a milter client?")
-    return length
+            start, length = end, 0
+        self.unfinished, self._needed = bytearray(data[start:]), 4 + length

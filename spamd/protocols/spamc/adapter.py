@@ -93,6 +93,7 @@ class SpamcSession(Connection):
             None, lambda: teaching.tell(request, teacher(), settings)
         )
         told.add_done_callback(self._told)
+        self.transport.pause_reading()  # so its memory stays claimed even if the client leaves
 
     def _teacher(self, request: Request) -> Callable[[], str]:
         """A call that names the client, or refuses it. It may block."""
@@ -107,6 +108,8 @@ class SpamcSession(Connection):
             self._refuse(self._deferral("disk", f"Cannot keep the lesson: {describe(error)}"))
         except Exception as error:
             self._refuse(error)
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def _deferral(self, reason: str, problem: str, **details: object) -> Refusal:
         self.service.defer(reason, protocol=self.protocol, problem=problem, **details)

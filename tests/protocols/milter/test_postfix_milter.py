@@ -11,7 +11,7 @@ from tests.support.postfix import Postfix
 from tests.support.programs import free_port
 
 SPAM, HAM = sample.spam(100), sample.ham(100)
-POLICY = {"subject_tag": "[SPAM]", "reject_threshold": 1 - 1e-12}
+POLICY = {"subject_tag": "[SPAM]", "recipients": {"example.com": {"reject_threshold": 0.9}}}
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +79,10 @@ def test_every_forged_field_goes_wherever_it_stands(postfix):
 def test_reject_band_is_refused_in_the_session_which_then_goes_on(postfix):
     with smtplib.SMTP("127.0.0.1", postfix.port, "client.example.org") as client:
         with pytest.raises(smtplib.SMTPDataError) as refusal:
-            client.sendmail("sender@example.org", ["user@example.net"], HAM + GTUBE)
+            client.sendmail("sender@example.org", ["sales@example.com"], HAM + GTUBE)
         assert refusal.value.args == (550, b"5.7.1 Message refused as spam")
 
-        assert client.sendmail("sender@example.org", ["user@example.net"], HAM) == {}
+        assert client.sendmail("sender@example.org", ["sales@example.com"], HAM) == {}
     postfix.wait_until_empty()
 
 
@@ -92,7 +92,7 @@ def test_logged_in_user_passes_with_every_message_of_the_session(postfix):
         assert client.docmd("XCLIENT LOGIN=office")[0] == 220
         client.ehlo()
         for _ in range(2):
-            client.sendmail("office@example.com", ["user@example.net"], SPAM + GTUBE)
+            client.sendmail("office@example.com", ["sales@example.com"], SPAM + GTUBE)
     postfix.wait_until_empty()
 
     for delivery in postfix.mailboxes.accepted[-2:]:
@@ -121,3 +121,15 @@ def test_senders_are_told_to_retry_while_the_daemon_is_down():
         postfix.send(HAM)
 
     assert error.value.smtp_code == 451
+
+
+def test_unix_socket_is_opened_to_postfix_by_its_group(trained_state):
+    milter = {"listen": "unix:milter.sock", "mode": "0660", "group": "postfix"}
+    with (
+        public_site(trained_state, milter=milter) as site,
+        Postfix(main=f"smtpd_milters = {site.settings.milter.listen}") as postfix,
+    ):
+        site.serve()
+        (delivery,) = postfix.deliver(SPAM)
+
+    assert delivery.headers["X-Spam-Flag"] == "YES"

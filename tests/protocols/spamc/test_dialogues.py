@@ -8,7 +8,7 @@ from spamd.demo import sample
 from tests.support.daemon import GTUBE
 from tests.support.mail_user import public_site
 from tests.support.programs import wait_until
-from tests.support.spamc import ask, connect, read_reply, request
+from tests.support.spamc import ask, connect, read_reply, request, spamc
 
 SPAM, HAM = sample.spam(100), sample.ham(100)
 OK = rb"SPAMD/1\.1 0 EX_OK\r\n"
@@ -104,6 +104,13 @@ def test_size_limit_is_exact_and_a_client_far_past_it_still_reads_why(server):
     assert re.match(OK, ask(server, request("CHECK", HAM.ljust(LIMIT))))
     assert is_error(ask(server, request("CHECK", HAM.ljust(LIMIT + 1))), 75)
     assert b"limits.message_bytes" in ask(server, request("CHECK", HAM.ljust(300 * LIMIT)))
+
+
+def test_refused_message_is_not_lost_by_spamc(server):
+    large = HAM.ljust(LIMIT + 1)
+
+    assert spamc(server, stdin=large).stdout == large
+    assert spamc(server, "-x", "-X", stdin=large).returncode == 74
 
 
 def test_memory_is_shared_between_clients_and_given_back(server):

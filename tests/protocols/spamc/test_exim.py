@@ -5,7 +5,6 @@ import re
 import pytest
 
 from spamd.demo import sample
-from tests.support.daemon import GTUBE
 from tests.support.exim import Exim
 from tests.support.mail_user import public_site
 from tests.support.programs import free_port
@@ -13,7 +12,7 @@ from tests.support.programs import free_port
 
 @pytest.fixture(scope="module")
 def server(trained_state):
-    with public_site(trained_state, policy={"reject_threshold": 1 - 1e-12}) as site:
+    with public_site(trained_state) as site:
         yield site.serve()
 
 
@@ -31,16 +30,20 @@ def test_spam_meets_the_condition_and_carries_the_report(exim):
     assert "X-Spam_report: Verdict: spam" in header
 
 
-def test_ham_does_not_meet_the_condition(exim):
-    reply, header = exim.send(sample.ham(100))
+def test_ham_does_not_meet_the_condition_whatever_it_claims(exim):
+    reply, header = exim.send(b"X-Spam-Flag: YES\r\n" + sample.ham(100))
 
     assert reply.startswith("250 ")
     assert "X-Spam-Flag" not in header
     assert int(re.search(r"X-Spam_score_int: (\d+)", header)[1]) < 50
 
 
-def test_reject_band_starts_at_fifteen_points(exim):
-    assert exim.send(sample.ham(100) + GTUBE + b"\r\n") == ("550 Refused as spam", None)
+def test_reject_band_starts_at_fifteen_points(server, exim):
+    server.reload(policy={"reject_threshold": 0.9})
+    try:
+        assert exim.send(sample.spam(100)) == ("550 Refused as spam", None)
+    finally:
+        server.reload(policy={"reject_threshold": None})
 
 
 def test_unix_socket_serves_as_well(server):
