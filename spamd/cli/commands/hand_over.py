@@ -21,8 +21,8 @@ def run(arguments: Namespace, settings: Settings) -> int:
     reading, queued = Reading(), 0
     try:
         for label, walk in sources.items():
-            for raw in reading.messages(walk, label or "forgetting"):
-                client.tell(settings, raw, label, arguments.user, teacher)
+            for found in reading.messages(walk, label or "forgetting"):
+                client.tell(settings, found.raw, label, arguments.user, teacher)
                 queued += 1
     except SpamdError:
         if queued:
