@@ -13,7 +13,7 @@ Reply = list[bytes | memoryview]
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
-_END_OF_HEADER = re.compile(rb"\n\r?\n")
+_END_OF_HEADER = re.compile(rb"\r\n\r\n|\n\n")
 
 
 def error_line(code: int, text: str) -> bytes:
@@ -35,8 +35,8 @@ def verdict_reply(request: Request, screening: Screening, settings: Settings) ->
     gives_message = verb in ("PROCESS", "HEADERS")
     body: Reply = []
     if gives_message:
-        body += edit(request.message, edits_for(screening, decision, settings))
-        body = [_header_of(body)] if verb == "HEADERS" else body
+        message = _header_of(request.message) if verb == "HEADERS" else request.message
+        body += edit(message, edits_for(screening, decision, settings))
     elif verb == "SYMBOLS":
         body.append(_symbols(decision))
     elif verb == "REPORT" or is_spam:
@@ -49,11 +49,10 @@ def verdict_reply(request: Request, screening: Screening, settings: Settings) ->
     return [OK + (length if gives_message else spam) + b"\r\n", *body]
 
 
-def _header_of(message: Reply) -> bytes:
+def _header_of(message: bytes) -> bytes:
     """Up to the first empty line, where spamc joins its own copy of the body on."""
-    whole = b"".join(message)
-    end = _END_OF_HEADER.search(whole)
-    return whole[: end.end()] if end else whole
+    end = _END_OF_HEADER.search(message)
+    return message[: end.end()] if end else message
 
 
 def _symbols(decision: Decision) -> bytes:

@@ -78,6 +78,17 @@ def test_spam_comes_back_tagged_and_otherwise_whole(server, flags, code, line_en
     assert done.stdout.endswith(message.replace(b"Subject: ", b"Subject: [SPAM] "))
 
 
+@pytest.mark.parametrize(
+    "message",
+    [b"Text, with no header\n\nMore\n", b"\nText\n\nMore\n", b"To: office\n\r\nText\n\nMore\n"],
+)
+def test_headers_alone_lose_no_text_of_a_damaged_message(server, message):
+    tagged = spamc(server, "--headers", stdin=message).stdout
+
+    assert tagged.startswith(b"X-Spam-")
+    assert tagged.endswith(message)
+
+
 def test_ham_exits_0_when_the_exit_code_is_asked_for(server):
     done = spamc(server, "-E", stdin=HAM)
 
