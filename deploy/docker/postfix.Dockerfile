@@ -15,7 +15,7 @@ RUN postconf -MX smtp/inet \
 RUN install --directory --owner mail --group mail /var/mail/inbox \
  && postconf -e myhostname=mx.example.com mydestination= mynetworks=127.0.0.0/8 \
         inet_interfaces=all inet_protocols=ipv4 smtp_host_lookup=native smtpd_peername_lookup=no \
-        smtpd_tls_security_level=none maillog_file=/dev/stdout \
+        smtpd_tls_security_level=none alias_maps= maillog_file=/dev/stdout \
         virtual_mailbox_domains=example.com virtual_mailbox_base=/var/mail \
         virtual_mailbox_maps=static:inbox/ virtual_minimum_uid=1 \
         virtual_uid_maps="static:$(id -u mail)" virtual_gid_maps="static:$(id -g mail)" \

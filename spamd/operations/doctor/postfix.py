@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+from spamd.files import shipped
 from spamd.operations.doctor.findings import Findings, error, warning
 from spamd.operations.doctor.postconf import Postfix, Service, names, read_postfix
 from spamd.settings.schema import Settings
 
 _STAGES = {"content_filter": "after-queue", "smtpd_proxy_filter": "before-queue"}
-_SEE_GUIDE = "add the lines from docs/postfix.md to master.cf, then run postfix reload"
+_ADD_LINES = f"add your stage's lines from {shipped('deploy') / 'postfix'}, then reload Postfix"
 
 
 def check_postfix(settings: Settings) -> Findings:
@@ -23,7 +24,7 @@ def _check_services(postfix: Postfix, settings: Settings) -> Findings:
     miltered = [s for s in servers if _uses_milter(s, settings)]
     if not (proxied or miltered):
         listeners = " or ".join(str(a) for a in (smtp.listen, settings.milter.listen) if a)
-        yield warning(f"Postfix hands no mail to spamd at {listeners}", _SEE_GUIDE)
+        yield warning(f"Postfix hands no mail to spamd at {listeners}", _ADD_LINES)
     for server in (*proxied, *miltered):
         yield from _check_size(server, settings)
     for server in miltered:
@@ -33,7 +34,7 @@ def _check_services(postfix: Postfix, settings: Settings) -> Findings:
         if back:
             yield from _check_way_back(postfix, server, back, settings)
         else:
-            yield error(f"no Postfix service takes mail back on {smtp.next_hop}", _SEE_GUIDE)
+            yield error(f"no Postfix service takes mail back on {smtp.next_hop}", _ADD_LINES)
     if any(s.sends_to("content_filter", smtp.listen) for s in postfix.running("pickup")):
         yield warning(
             "content_filter also catches the mail that this host sends",
@@ -97,7 +98,7 @@ def _check_transport(postfix: Postfix, server: Service, settings: Settings) -> F
     name = server.values["content_filter"].partition(":")[0]
     transport = postfix.internal(name)
     if transport is None:
-        yield error(f"content_filter names the transport {name}, which master.cf lacks", _SEE_GUIDE)
+        yield error(f"content_filter names the transport {name}, which master.cf lacks", _ADD_LINES)
     elif transport.program != "smtp" or (settings.smtp.listen and settings.smtp.listen.path):
         yield error(
             f"the transport {name} cannot reach smtp.listen: it must speak SMTP, over TCP",
