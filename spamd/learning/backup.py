@@ -1,17 +1,18 @@
 """Write the ledger to one file, and read it back into either kind of database.
 
-The file is a zstd stream with a checksum. It holds a line that names the format, then frames of
-a four-byte length and a MessagePack list of a table's name and some of its rows, then an empty
-frame. The model is left out, since a rebuild gives it back.
+After a line that names the format come frames, each with its length and CRC. A frame holds a
+table's name and some of its rows in MessagePack; the last marks the end. The extracts are already
+compressed, and the model is left out, since a rebuild gives it back.
 """
 
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import zstandard
 from sqlalchemy import Connection, Table, delete, exists, func, select
 
 from spamd.errors import SpamdError
@@ -21,6 +22,8 @@ from spamd.store.state import changing
 from spamd.store.tables import batches, lessons, messages
 
 _FORMAT = b"spamd backup 1\n"
+_FRAME_HEAD = struct.Struct(">II")
+_END = b"end"
 _TABLES = {
     str(table.name): table for table in (batches, messages, lessons)
 }  # as references require
@@ -33,15 +36,13 @@ class BadBackup(SpamdError):
 
 def back_up(database: Database, file: IO[bytes]) -> int:
     """The ledger at one moment, while others go on writing. Returns the number of lessons."""
-    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-    with database.reading() as connection, compressor.stream_writer(file, closefd=False) as stream:
-        stream.write(_FORMAT)
+    with database.reading() as connection:
+        file.write(_FORMAT)
         for name, table in _TABLES.items():
             result = connection.execute(select(table).execution_options(yield_per=_ROWS_IN_A_FRAME))
             for rows in result.partitions():
-                frame = msgspec.msgpack.encode((name, list(map(tuple, rows))))
-                stream.write(len(frame).to_bytes(4) + frame)
-        stream.write(bytes(4))
+                file.write(_framed(msgspec.msgpack.encode((name, list(map(tuple, rows))))))
+        file.write(_framed(_END))
         return _count(connection)
 
 
@@ -74,31 +75,27 @@ def may_replace(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return path.stat().st_size == 0 or _opened(file) is not None
+        return file.read(len(_FORMAT)) in (_FORMAT, b"")
 
 
-def _opened(file: IO[bytes]) -> IO[bytes] | None:
-    """The frames of a backup, or None if this is something else."""
-    stream = zstandard.ZstdDecompressor().stream_reader(file, closefd=False)
-    with suppress(zstandard.ZstdError):
-        if stream.read(len(_FORMAT)) == _FORMAT:
-            return stream
-    return None
+def _framed(data: bytes) -> bytes:
+    return _FRAME_HEAD.pack(len(data), zlib.crc32(data)) + data
 
 
 def _frames(file: IO[bytes]) -> Iterator[tuple[Table, list[list[Any]]]]:
-    if (stream := _opened(file)) is None:
-        raise BadBackup(
-            "this is not a backup, or is from a newer spamd; use one from `spamd backup`"
-        )
-    try:
-        while (length := stream.read(4)) != bytes(4):
-            frame = stream.read(int.from_bytes(length))
-            name, rows = msgspec.msgpack.decode(frame, type=tuple[str, list[list[Any]]])
-            yield _TABLES[name], rows
-        stream.read(1)  # reaches the checksum
-    except (KeyError, msgspec.DecodeError, zstandard.ZstdError):
-        raise BadBackup("the backup is cut short or damaged; use another copy") from None
+    if file.read(len(_FORMAT)) != _FORMAT:
+        raise BadBackup("this is not a backup, or is from a newer spamd; name another file")
+    while (data := _next_frame(file)) != _END:
+        name, rows = msgspec.msgpack.decode(data)
+        yield _TABLES[name], rows
+
+
+def _next_frame(file: IO[bytes]) -> bytes:
+    with suppress(struct.error):
+        length, checksum = _FRAME_HEAD.unpack(file.read(_FRAME_HEAD.size))
+        if (data := file.read(length)) and zlib.crc32(data) == checksum:
+            return data
+    raise BadBackup("the backup is cut short or damaged; use another copy")
 
 
 def _count(connection: Connection) -> int:

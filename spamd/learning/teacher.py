@@ -64,18 +64,24 @@ class Teacher:
             raise SpamdError("the user's name is empty; give an address or a login")
         return name[:_NAME_LENGTH]
 
-    def teach_one(self, lesson: Lesson, *, teacher: str, user: str | None = None) -> Taught:
-        """One transaction, which never waits for a rebuild."""
-        return self.teach([lesson], teacher=teacher, user=user)
+    def teach(
+        self,
+        lessons: Iterable[Lesson],
+        *,
+        teacher: str,
+        user: str | None = None,
+        at_once: bool = False,
+    ) -> Taught:
+        """One batch. A repeat changes nothing, and the other label corrects.
 
-    def teach(self, lessons: Iterable[Lesson], *, teacher: str, user: str | None = None) -> Taught:
-        """One batch. A repeat changes nothing, and the other label corrects."""
+        A few lessons are counted at once. Unless that is asked for, more are left for a rebuild.
+        """
         scope, taught = self.scope_of(user), Taught()
         read = partial(Lesson.entry, authserv_id=self._settings.trust.authserv_id)
         entries = map_chunks(read, self._new_lessons(lessons, scope, taught))
         few = max(current_state(self._database).ledger_size // _CHEAP_REBUILD, 1)
-        first = list(islice(entries, few + 1))
-        if len(first) > few:
+        first = list(islice(entries, None if at_once else few + 1))
+        if len(first) > few and not at_once:
             taught.bulk = True
             with self._database.lock("rebuild"):  # one that began halfway would be wasted
                 for chunk in chunks(chain(first, entries)):

@@ -1,7 +1,6 @@
 from io import BytesIO
 
 import pytest
-import zstandard
 
 from spamd.errors import SpamdError
 from spamd.learning.backup import BadBackup, back_up, restore
@@ -54,12 +53,12 @@ def test_restore_replaces_training_only_when_told_to(host, new_host):
     [
         lambda data: b"",
         lambda data: SPAM[0],
-        lambda data: zstandard.compress(b"spamd backup 2\n"),
+        lambda data: data.replace(b"backup 1", b"backup 2"),
         lambda data: data[: len(data) // 2],
-        lambda data: data[:-2],
+        lambda data: data[:-11],
         lambda data: data[:-900] + bytes([data[-900] ^ 1]) + data[-899:],
     ],
-    ids=["empty", "mail", "newer", "half", "no checksum", "one bit"],
+    ids=["empty", "mail", "newer", "half", "no end", "one bit"],
 )
 def test_bad_backup_changes_nothing(host, new_host, damage):
     backup = damage(backup_of(new_host().train(20)))
