@@ -14,7 +14,6 @@ _SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer
 
 _SPACES = re.compile(r"[ \t\f\v][ \t\f\v]+")
 _BLANK_LINES = re.compile(r"\n\s+")
-_LINE_END = re.compile(r"\r++\n?")
 
 
 class Body:
@@ -48,8 +47,8 @@ class Body:
             self.links += links
         else:
             text = decode_text(data, part.content.charset)
-            if "\r" in text:
-                text = _LINE_END.sub("\n", text.replace("\r\n", "\n"))
+            if "\r" in text:  # twice, for mail that was converted to CRLF twice
+                text = text.replace("\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         (self.shown if part.shown else self.alternative).append(text)
 
 

@@ -28,7 +28,8 @@ _NOT_CHARSETS = ("replacement", "x-user-defined")
 
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
-_MAX_BASE64_RUNS = 100_000
+_MAX_MENDED_BYTES = 256 * 1024  # mending costs a call for each bad byte
+_MAX_REPAIRS = 100_000  # each takes memory
 _MAY_BE_ESCAPED = re.compile(rb">From ")  # quicker than `in`
 _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
@@ -49,7 +50,8 @@ codecs.register_error("spamd.windows-1252", _as_windows_1252)
 
 def decode_text(data: bytes, charset: str) -> str:
     """Text in the charset that its label means; UTF-8 if the label is missing or unknown."""
-    return data.decode(_codec(charset[:64]), "spamd.windows-1252")
+    errors = "spamd.windows-1252" if len(data) <= _MAX_MENDED_BYTES else "replace"
+    return data.decode(_codec(charset[:64]), errors)
 
 
 @lru_cache(maxsize=256)
@@ -66,7 +68,7 @@ def _codec(label: str) -> str:
 
 def without_mbox_escapes(data: bytes) -> bytes:
     """Drop every `>` before `From `, since nobody can tell how many of them an mbox added."""
-    return _ESCAPED_FROM.sub(b"", data) if _MAY_BE_ESCAPED.search(data) else data
+    return _ESCAPED_FROM.sub(b"", data, _MAX_REPAIRS) if _MAY_BE_ESCAPED.search(data) else data
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
@@ -80,7 +82,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
 
 def _decode_base64(data: bytes) -> bytes:
     # Some senders pad every line, and others nothing.
-    runs = data.translate(None, _NOT_BASE64).split(b"=", _MAX_BASE64_RUNS)
+    runs = data.translate(None, _NOT_BASE64).split(b"=", _MAX_REPAIRS)
     runs[-1] = runs[-1].replace(b"=", b"")
     whole_runs = (run[:-1] if len(run) % 4 == 1 else run for run in runs if run)
     return b"".join([binascii.a2b_base64(run + b"==") for run in whole_runs])

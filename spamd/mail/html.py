@@ -13,13 +13,15 @@ from spamd.mail.concealment import find_hidden
 
 TAGS_AT_ONCE = 50_000
 _CHARS_AT_ONCE = 256 * 1024
+_MAX_ATTRIBUTE_CHARS = 2 * 1024 * 1024
+_MAX_LINKS = 5000
 
 # Every branch also ends at the end of the text, so that nothing is searched twice. The first
 # letters stand apart because that lets the engine pass over a branch at once.
 _MARKUP = re.compile(
     r"""<(?:
         [sS](?i:cript[\s/>].*?(?:</script[^>]*+>?|\Z) | tyle[\s/>].*?(?:</style[^>]*+>?|\Z))
-      | [tT](?i:itle>)[^<]*+
+      | [tT][iI](?i:tle>)[^<]*+
       | (/?[a-zA-Z][^\s/>]*+)
         (?:> | ([^>=]*+ (?:= (?:"[^"]*+" | \s*+(?:"[^"]*+"|'[^']*+')|) [^>=]*+)*+) >?)
       | !--(?:-?>|.*?(?:--!?>|\Z))
@@ -65,7 +67,7 @@ def read_html(markup: str) -> Page:
     markup = markup.replace(_LINE_BREAK, "").replace("\0", "")
     pieces, rest = _split(markup)
     names, attributes = pieces[1::3], pieces[2::3]
-    all_attributes = "\0".join(filter(None, attributes))
+    all_attributes = "\0".join(filter(None, attributes))[:_MAX_ATTRIBUTE_CHARS]
     hidden = []
     for tag in find_hidden(names, attributes, all_attributes, markup):
         hidden += [_GAPS.get(names[tag], ""), pieces[3 * tag + 3]]
@@ -75,7 +77,7 @@ def read_html(markup: str) -> Page:
         pieces, rest = _split(rest)
         shown.append(_without_tags(pieces))
     links = _LINK.findall(_unescape(all_attributes) if "&#" in all_attributes else all_attributes)
-    return Page(_as_text("".join(shown)), _as_text("".join(hidden)), links)
+    return Page(_as_text("".join(shown)), _as_text("".join(hidden)), links[:_MAX_LINKS])
 
 
 def _split(markup: str) -> tuple[list[str], str]:

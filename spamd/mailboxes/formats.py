@@ -23,16 +23,14 @@ class Obstacle(NamedTuple):
 
 
 _FROM_DOVECOT = (
-    "copy the mail out with `doveadm -o plugin/mail_crypt_save_version=0 -o plugin/zlib_save= "
-    "backup -u USER maildir:COPY`, or pipe in one message with "
-    "`doveadm -f pager fetch -u USER text mailbox Junk uid UID | tail -n +2`"
+    "export the folder as an mbox: doveadm -f pager fetch -u USER text mailbox Junk "
+    r"| sed '1s/.*/From -/; /^\f$/{n;s/.*/From -/}' > Junk.mbox"
 )
 _FROM_OUTLOOK = "save the mail as .eml or mbox files"
-DBOX = Obstacle("in Dovecot's dbox format", _FROM_DOVECOT)
 _OBSTACLES = [
     (rb"CRYPTED\x03\x07", Obstacle("encrypted by Dovecot", _FROM_DOVECOT)),
     (rb"Dovecot-LZ4\r\*\x9b\xc5", Obstacle("compressed with Dovecot's lz4", _FROM_DOVECOT)),
-    (rb"[12] M[0-9a-f]+ C[0-9a-f]+\n", DBOX),
+    (rb"[12] M[0-9a-f]+ C[0-9a-f]+\n", Obstacle("in Dovecot's dbox format", _FROM_DOVECOT)),
     (
         rb"-----BEGIN (?:PGP MESSAGE|AGE ENCRYPTED)|age-encryption\.org/|Salted__",
         Obstacle("encrypted", "decrypt it first"),

@@ -87,6 +87,12 @@ def test_text_without_a_header_is_the_same_after_the_filter():
     assert identity(filtered(raw, "[SPAM]")) == identity(raw)
 
 
+def test_a_tag_does_not_change_the_identity_of_a_huge_subject():
+    raw = b"Subject: " + b"=?utf-8?q?word?=\n " * 10_000 + b"end\n\ntext"
+
+    assert identity(filtered(raw, "[SPAM]")) == identity(raw)
+
+
 def test_a_list_name_is_not_taken_for_a_tag():
     assert read_mail(b"Subject: [spam-talk] rules\n\n").subject == "[spam-talk] rules"
 

@@ -110,6 +110,7 @@ def test_text_after_the_header_limit_is_still_read(extra):
         ("\na", "\u0301\u0323"),
         ("\n", "www.:/"),
         ("\n", ">"),
+        ("\n", ">From \n"),
         ("\n", "\r"),
         ("Subject: a", "\r"),
         ("Subject: ", "=?utf-8?q?a?="),
