@@ -21,7 +21,6 @@ Sums = Iterable[tuple[int, str, int]]
 class Segment(NamedTuple):
     verdict: str
     top: float
-    height: float
 
 
 class Bar(NamedTuple):
@@ -108,9 +107,8 @@ def _bars(
         segments, top = [], 100.0
         for verdict in present:
             share = counts[verdict] / counts.total()
-            height = max(100 * height_of(counts.total()) * share, THINNEST)
-            top -= height
-            segments.append(Segment(verdict, top, height))
+            top -= max(100 * height_of(counts.total()) * share, THINNEST)
+            segments.append(Segment(verdict, top))
         told = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in present)
         bars.append(Bar(slot * (n + 0.14), slot * 0.72, segments, f"{name}: {told or 'no mail'}"))
     return bars
@@ -119,7 +117,7 @@ def _bars(
 def _round_up(peak: int) -> int:
     """A round number whose half is round too."""
     unit: int = 10 ** (len(str(peak)) - 1)
-    return next(n * unit for n in (2, 3, 4, 6, 8, 10) if n * unit >= peak and n * unit % 2 == 0)
+    return next(n * unit for n in (2, 3, 4, 5, 6, 8, 10) if n * unit >= peak and n * unit % 2 == 0)
 
 
 def _short(number: int) -> str:

@@ -94,7 +94,7 @@ def teach(lessons: Sequence[Lesson]) -> None:
     if not lessons:
         return
     label = "spam" if lessons[0].is_spam else "ham"
-    taught = site().teacher.teach(lessons, teacher=TEACHER)
+    taught = site().teacher.teach(lessons, teacher=TEACHER, at_once=True)
     for result in ("learned", "relabelled", "known"):
         metrics.LESSONS[label, result].inc(getattr(taught, result))
     if taught.batch:

@@ -62,7 +62,8 @@ def when(seconds: float) -> str:
     moment = datetime.fromtimestamp(seconds)
     if moment.date() == date.today():
         return f"{moment:%H:%M:%S}"
-    return f"{moment:%-d %b, %H:%M}" if moment.year == date.today().year else f"{moment:%-d %b %Y}"
+    is_recent = (date.today() - moment.date()).days < 180
+    return f"{moment:%-d %b, %H:%M}" if is_recent else f"{moment:%-d %b %Y}"
 
 
 def exactly(seconds: float) -> str:

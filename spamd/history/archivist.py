@@ -15,7 +15,7 @@ from spamd import metrics
 from spamd.errors import SpamdError, describe
 from spamd.filtering.users import user_of
 from spamd.history.corrections import compare_with_lessons
-from spamd.history.record import JUDGED, KEEPS_TEXT, Record, decode_records
+from spamd.history.record import JUDGED, KEEPS_TEXT, TEXT_LIMIT, Record, decode_records
 from spamd.logs import log
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
@@ -39,7 +39,7 @@ class Archivist:
         """Replaced on a reload."""
         self._database: Database | None = None
         self._round_at = self._expire_at = 0.0
-        self._kept_text = "all"
+        self._texts_checked: tuple[str, int | None] = "all", None  # for what, and how far
         self._lesson_seen = self._lesson_compared = 0
 
     def step(self) -> None:
@@ -60,10 +60,10 @@ class Archivist:
         """One portion of each job. Returns whether there is more to do at once."""
         if not self._database:
             self._database = open_database(self.settings, patience=1)
-        if self._archive(self._database):
-            self._expire(self._database)  # which must keep up too
-            return True
-        return self._count_corrections(self._database) | self._expire(self._database)
+        database = self._database
+        # Lessons wait until the verdicts that they may be about are in.
+        is_behind = self._archive(database) or self._count_corrections(database)
+        return is_behind | self._expire(database) | self._drop_texts(database)
 
     def close(self) -> None:
         if self._database:
@@ -111,16 +111,26 @@ class Archivist:
     def _expire(self, database: Database) -> bool:
         if time.monotonic() < self._expire_at:
             return False
-        keep = self.settings.history
-        before = max(0, time.time_ns() - round(keep.keep_days * 24 * HOUR))
+        before = max(0, time.time_ns() - round(self.settings.history.keep_days * 24 * HOUR))
         with database.writing() as connection:
             history.lock(connection)
-            if history.expire(connection, before, EXPIRED_AT_ONCE):
-                return True
-            if keep.keep_text not in ("all", self._kept_text):
-                history.drop_texts(connection, KEEPS_TEXT[keep.keep_text])
-        self._kept_text, self._expire_at = keep.keep_text, time.monotonic() + EXPIRE_EVERY
-        return False
+            has_more = history.expire(connection, before, EXPIRED_AT_ONCE)
+        self._expire_at = 0 if has_more else time.monotonic() + EXPIRE_EVERY
+        return has_more
+
+    def _drop_texts(self, database: Database) -> bool:
+        """A stricter `keep_text` also holds for what is already there."""
+        keep_text = self.settings.history.keep_text
+        checked_for, start = self._texts_checked
+        if keep_text != checked_for:
+            start = None if keep_text == "all" else 0
+        if start is not None:
+            with database.writing() as connection:
+                history.lock(connection)
+                kept = KEEPS_TEXT[keep_text]
+                start = history.drop_texts(connection, kept, start, EXPIRED_AT_ONCE)
+        self._texts_checked = keep_text, start
+        return start is not None
 
 
 def _read(file: Path) -> list[Record]:
@@ -149,7 +159,7 @@ def rows_of(records: Iterable[Record], settings: Settings) -> history.Rows:
         named = (r.sender, r.author if r.author != r.sender else "", *r.recipients)
         for position, address in enumerate(named, Role.SENDER):
             if address:
-                mailbox = mailbox_of(address)
+                mailbox = mailbox_of(address)[:TEXT_LIMIT]
                 spelled = address if address != mailbox else None
                 rows.addresses.append((r.moment, position, mailbox, spelled))
 

@@ -82,12 +82,15 @@ def expire(connection: Connection, before: int, limit: int) -> bool:
     return reached < before
 
 
-def drop_texts(connection: Connection, kept_verdicts: Sequence[str]) -> None:
-    """Delete the texts that a stricter `keep_text` no longer allows."""
-    allowed = exists().where(
-        entries.c.moment == texts.c.moment, entries.c.verdict.in_(kept_verdicts)
-    )
-    connection.execute(delete(texts).where(~allowed))
+def drop_texts(connection: Connection, kept: Sequence[str], start: int, limit: int) -> int | None:
+    """Among `limit` texts, delete those whose verdict is not `kept`. Returns where to go on."""
+    stretch = [texts.c.moment >= start]
+    following = select(texts.c.moment).where(*stretch).order_by(texts.c.moment).offset(limit)
+    if end := connection.scalar(following.limit(1)):
+        stretch.append(texts.c.moment < end)
+    allowed = exists().where(entries.c.moment == texts.c.moment, entries.c.verdict.in_(kept))
+    connection.execute(delete(texts).where(*stretch, ~allowed))
+    return end
 
 
 def last_lesson(connection: Connection) -> int:

@@ -13,7 +13,7 @@ from spamd.learning.queue import queue_lesson
 from spamd.operations.quarantine import release as release_held
 from spamd.text import counted
 
-SCANNED_AT_ONCE = 2_000  # files
+SCANNED_AT_ONCE = 1_000  # files
 
 pages = Blueprint("quarantine", __name__)
 

@@ -1,0 +1,170 @@
+"""The console in headless Chromium, served by the real daemon."""
+
+import re
+import shutil
+import smtplib
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from spamd.demo import sample
+from tests.support.daemon import GTUBE, Site
+from tests.support.next_hop import NextHop
+from tests.support.programs import require, wait_until
+
+PASSWORD = "a password for tests"
+PATIENCE = 60_000  # milliseconds
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+SURELY = GTUBE + b"\r\n"
+MARKUP = "<img src=/x onerror=alert(1)><a href=/y>z</a>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require("chromium", "chromium")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, trained_state):
+    """Holds spam for one recipient, and keeps every text, whatever the tests teach it."""
+    policy = {"recipients": {"strict@example.com": {"reject_threshold": 0.9}}}
+    with Site(tmp_path_factory.mktemp("console"), policy=policy) as site:
+        site.configure(history={"keep_text": "all"})
+        shutil.copytree(trained_state, site.state_dir)
+        site.run("password", stdin=PASSWORD.encode())
+        yield site.serve()
+
+
+@pytest.fixture(scope="module")
+def next_hop(site):
+    with NextHop(site.next_hop_port) as next_hop:
+        yield next_hop
+
+
+@pytest.fixture
+def send(site, next_hop):
+    """Returns the history's entry."""
+
+    def send(raw, recipient, sender="offers@example.net"):
+        known = len(site.events("message"))
+        with smtplib.SMTP("127.0.0.1", site.smtp_port) as smtp:
+            smtp.ehlo("client.example.net")
+            smtp.docmd(f"MAIL FROM:<{sender}>")
+            smtp.rcpt(recipient)
+            assert smtp.data(raw)[0] == 250
+        [logged] = wait_until(lambda: site.events("message")[known:])
+        return wait_until(lambda: site.json("history", logged["id"]))[0]
+
+    return send
+
+
+@pytest.fixture
+def page(browser, site):
+    """Logged in. Whatever the content security policy blocks fails the test."""
+    with browser.new_context(base_url=f"http://127.0.0.1:{site.http_port}") as context:
+        context.set_default_timeout(PATIENCE)
+        page, errors = context.new_page(), []
+        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto("/")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        yield page
+    assert errors == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def tab_to(page, target):
+    for _ in range(100):
+        page.keyboard.press("Tab")
+        if target.evaluate("element => element == document.activeElement"):
+            return
+    pytest.fail(f"the keyboard cannot reach {target}")
+
+
+def test_message_is_found_explained_corrected_and_the_correction_undone(site, page, send):
+    entry = send(sample.spam(100), "sales@example.com")
+    send(sample.spam(101), "other@example.com")
+    [before] = site.json("status")
+
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("searchbox").fill("Sales@example.com")
+    press(page, "Search")
+    expect(page.locator(".messages li")).to_have_count(1)
+    page.get_by_role("link", name=entry["subject"]).click()
+    expect(page.locator(".mail mark.spam").first).to_have_attribute("title", re.compile(r"In \d+"))
+
+    press(page, "Mark as ham")
+    expect(page.get_by_text("taught ham")).to_be_visible()
+    wait_until(lambda: site.json("status")[0]["ham"] == before["ham"] + 1)
+
+    page.goto("/training?teacher=console")
+    page.get_by_role("button", name="Undo").first.click()
+    page.get_by_role("alertdialog").get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("status")).to_contain_text("Undid batch")
+    assert site.json("history", entry["id"])[0]["taught_spam"] is None
+
+
+def test_one_held_message_is_released_and_the_others_deleted(site, page, send, next_hop):
+    wanted, *_ = [send(sample.spam(n) + SURELY, "strict@example.com") for n in (111, 112, 114)]
+    delivered = len(next_hop.accepted)
+
+    page.goto("/quarantine")
+    page.locator(f"[value='{wanted['id']}']").check()
+    press(page, "Release")
+    expect(page.get_by_text("Released 1 message")).to_be_visible()
+    [released] = next_hop.accepted[delivered:]
+    assert released.recipients == ["strict@example.com"]
+    assert released.headers["Subject"] == wanted["subject"]
+    wait_until(lambda: site.json("history", wanted["id"])[0]["taught_spam"] is False)
+
+    page.get_by_label("Select all").check()
+    press(page, "Delete")
+    page.get_by_role("alertdialog").get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("Nothing is held")).to_be_visible()
+    assert site.json("quarantine", "list") == []
+
+
+def test_markup_stays_text_and_every_page_fits_a_phone(page, send):
+    head = f'From: "{MARKUP}" <a@example.net>\r\nSubject: {MARKUP} {"w" * 300}\r\n\r\n'
+    raw = f"{head}{MARKUP} http://example.net/{'w' * 300}\r\n".encode() + SURELY
+    id = send(raw, "strict@example.com", sender=f'"{MARKUP}"@example.net')["id"]
+    page.set_viewport_size({"width": 360, "height": 700})
+
+    for path in ("/history", f"/history/{id}", "/quarantine", f"/quarantine/{id}"):
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        expect(page.locator("main img, a[href='/y'], a[href^=http]")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    expect(page.locator(".facts")).to_contain_text(f'"{MARKUP}"@example.net')
+    expect(page.locator("div.mail").first).to_contain_text(MARKUP)
+    for path in ("/", "/review", "/training", "/check"):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_keyboard_alone_reviews_a_message_and_logs_out(site, page, send):
+    id = send(sample.spam(123), "office@example.com")["id"]
+
+    tab_to(page, page.get_by_role("link", name="Review"))
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    tab_to(page, page.locator(f"[value='{id}']"))
+    page.keyboard.press("Space")
+    page.keyboard.press("Enter")  # must not press the form's first button, "Mark as ham"
+    tab_to(page, page.get_by_role("button", name="Mark as spam", exact=True))
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_text("Learned 1 message as spam")).to_be_visible()
+    expect(page.locator(f"[value='{id}']")).to_have_count(0)
+    tab_to(page, page.get_by_role("button", name="Log out"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert site.get("/history")[0] == 303

@@ -1,0 +1,54 @@
+"""The arithmetic of the charts, and the wording of values."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from spamd.bayes.clues import Clue
+from spamd.console import charts, wording
+from spamd.settings.policy import PolicySettings
+from spamd.store.history_tables import position_among_bands
+
+
+def test_bars_stack_to_the_scale_of_their_axis():
+    start = datetime(2026, 3, 2)
+    hour = int(start.timestamp()) // 3600 + 2
+    sums = [(hour, "ham", 100), (hour + 1, "ham", 50), (hour, "spam", 150)]
+
+    chart = charts.verdicts_over_time(sums, start, timedelta(days=1), 2)
+
+    assert [level.label for level in chart.levels] == ["0", "150", "300"]
+    assert [bar.segments for bar in chart.bars] == [[("ham", 50), ("spam", 0)], []]
+
+
+def test_threshold_is_drawn_between_the_scores_that_it_parts():
+    sums = [
+        (int(position_among_bands(p)), name, 1) for p, name in ((0.7, "unsure"), (0.97, "spam"))
+    ]
+
+    chart = charts.score_distribution(sums, PolicySettings())
+
+    unsure, spam = (bar for bar in chart.bars if bar.segments)
+    assert unsure.left + unsure.width < chart.thresholds[0].place < spam.left
+
+
+def test_deciding_words_are_marked_whole_and_pieces_anywhere():
+    word, pair = Clue("word", "win", 1, 9, 0), Clue("word", "act now", 2, 9, 0)
+    piece = Clue("piece", "ter ", -3, 0, 9)
+    text = "win winter terms act\nnow"
+
+    stretches = wording.highlighted(text, [word, pair, piece])
+
+    assert [s for s in stretches if s[1]] == [("win", word), ("ter", piece), ("act\nnow", pair)]
+    assert "".join(stretch for stretch, _ in stretches) == text
+
+
+def test_invisible_characters_are_spelled_out_and_line_breaks_kept():
+    assert wording.harmless("a\u202eb\r\nc\xa0d\udcff") == "a\\u202eb\nc d\\udcff"
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"), [(0.99996, ">0.999"), (1e-9, "<0.001"), (0.5, "0.500"), (1.0, "1.000")]
+)
+def test_probability_is_never_rounded_to_certainty(value, shown):
+    assert wording.probability(value) == shown
