@@ -5,11 +5,13 @@ from collections.abc import Container, Mapping
 
 LONGEST_COMMAND = 510  # RFC 5321, 4.5.3.1.4
 
-# Before its queue, Postfix passes on whatever it tolerates: comments, quotes, no brackets.
+# A quote that is never closed runs to the end. Trying each other reading would take square time.
+_QUOTED = r'"(?:[^"\\]|\\.)*+"?+'
+# Before its queue, Postfix passes on whatever it tolerates: display names, quotes, no brackets.
 _PATH = re.compile(
-    r"""(?i:MAIL\ FROM|RCPT\ TO)\s*:\s*
-    (?: (?:"(?:[^"\\]|\\.)*+"|[^"<=])*+ < (?P<inside> (?:"(?:[^"\\]|\\.)*+"|[^>])*+ ) >
-      | (?P<bare> (?:"(?:[^"\\]|\\.)*+"|\S)++ ) )""",
+    rf"""(?i:MAIL\ FROM|RCPT\ TO) \s*+ : \s*+
+    (?: (?:{_QUOTED}|[^"<=])*+ < (?P<inside> (?:{_QUOTED}|[^>])*+ ) >
+      | <?+ (?P<bare> (?:{_QUOTED}|\S)++ ) )""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"\+([0-9A-F]{2})")
@@ -28,9 +30,15 @@ def address_in(command: str) -> str | None:
     return found and (found["bare"] or found["inside"])
 
 
-def fitted(command: str, extensions: Container[str]) -> str:
-    """`command` without the parameters that a server with only these extensions must refuse."""
-    if ("DSN" in extensions and "SMTPUTF8" in extensions) or not (path := _PATH.match(command)):
+def fitted(commands: list[str], extensions: Container[str]) -> list[str]:
+    """Without the parameters that a server with only these extensions must refuse."""
+    if "DSN" in extensions and "SMTPUTF8" in extensions:
+        return commands
+    return [_fitted(command, extensions) for command in commands]
+
+
+def _fitted(command: str, extensions: Container[str]) -> str:
+    if not (path := _PATH.match(command)):
         return command
     given = command[path.end() :].split()
     needs = [_NEEDED_EXTENSION.get(word.partition("=")[0].upper()) for word in given]

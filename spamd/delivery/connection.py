@@ -26,6 +26,7 @@ class Connection(asyncio.Protocol):
         self.transactions = 0
         self.needs_reset = False
         self.was_refused = False
+        self.awaits_content = False
         self.is_open = True
         self._alarm = Alarm(self._time_out)
         self._unread = b""
@@ -45,15 +46,20 @@ class Connection(asyncio.Protocol):
 
     async def ask(self, commands: Sequence[str], deadline: float) -> list[Reply]:
         """One reply for each command. They go in one write if the next hop allows it."""
+        if self.awaits_content:
+            self.abort()  # the only way out of DATA
         if len(commands) > 1 and "PIPELINING" not in self.extensions:
             return [(await self.ask([command], deadline))[0] for command in commands]
         wire = ("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape")
-        return await self._exchange(wire, len(commands), deadline)
+        replies = await self._exchange(wire, len(commands), deadline)
+        self.awaits_content = replies[-1].startswith("354")
+        return replies
 
     async def send(
         self, parts: Iterable[bytes | memoryview], replies: int, deadline: float
     ) -> list[Reply]:
         """Send a message after a 354, and return the answers to its final dot."""
+        self.awaits_content = False
         for wire, is_last in encode_data(parts):
             if not is_last:
                 await self._write_piece(wire, deadline)
@@ -64,9 +70,9 @@ class Connection(asyncio.Protocol):
         self._alarm.set(monotonic() + seconds)
 
     def quit(self) -> None:
-        if self.is_open:
+        if self.is_open and not self.awaits_content:
             self._transport.write(b"QUIT\r\n")
-            self.abort()
+        self.abort()
 
     def abort(self, kind: Failure = "dropped", problem: str = "closed the connection") -> None:
         if self.is_open:

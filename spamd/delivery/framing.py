@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 PIECE_BYTES = 256 * 1024
 _END = b"\r\n.\r\n"
-_BARE_LF = re.compile(rb"\n(?<!\r\n)")
+_NEEDS_CARE = re.compile(rb"\n(?:\.|(?<!\r\n)(?<!^\n))")  # most mail has neither dot nor bare LF
 
 
 class DataDecoder:
@@ -53,6 +53,7 @@ def encode_data(
 
 def _stuffed(text: bytes) -> bytes:
     """The first byte has been sent already, and only tells where a line begins."""
-    if _BARE_LF.search(text, 1):
-        text = text[:1] + _BARE_LF.sub(b"\r\n", text)[2 if text[:1] == b"\n" else 1 :]
-    return text.replace(b"\n.", b"\n..")[1:]
+    if not _NEEDS_CARE.search(text):
+        return text[1:]
+    sent = len(b"\r\n") if text.startswith(b"\n") else 1
+    return text.replace(b"\r\n", b"\n").replace(b"\n.", b"\n..").replace(b"\n", b"\r\n")[sent:]

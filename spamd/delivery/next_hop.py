@@ -47,7 +47,7 @@ class NextHop:
     def put_back(self, connection: Connection) -> None:
         # Postfix counts a client's errors, and from the tenth on delays every reply.
         is_worn = connection.was_refused or connection.transactions >= MOST_TRANSACTIONS
-        if is_worn or self._is_closed:
+        if is_worn or connection.awaits_content or self._is_closed:
             connection.quit()
         else:
             connection.rest(IDLE_SECONDS)

@@ -4,7 +4,7 @@ A connection can die while it lies in the pool or waits for a slow sender. Until
 gone out that does no harm, so the envelope is repeated, once, on a new one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from spamd.delivery.commands import fitted, xforward_commands
 from spamd.delivery.connection import Connection
@@ -25,9 +25,16 @@ class Relay:
         self._connection: Connection | None = None
         self._is_begun = False  # the connection is in a transaction for exactly `recipients`
 
-    async def offer(self, recipients: Sequence[str], deadline: float) -> list[Reply]:
-        """The answer for each recipient. The first call sends MAIL too, even with none."""
-        replies = await self._ask(recipients, deadline)
+    async def offer(
+        self, recipients: list[str], deadline: float, *, then_data: bool = False
+    ) -> list[Reply]:
+        """The answer for each recipient. The first call sends MAIL too, even with none.
+
+        `then_data` bets that one copy will go to them all. That saves a round trip, and costs the
+        connection if it turns out otherwise.
+        """
+        replies = await self._ask([*recipients, "DATA"] if then_data else recipients, deadline)
+        del replies[len(recipients) :]
         self.recipients += [r for r, reply in zip(recipients, replies, strict=True) if reply.ok]
         return replies
 
@@ -37,15 +44,12 @@ class Relay:
         """Send one copy to some or all of the accepted recipients. Returns a reply for each."""
         if recipients != self.recipients:
             self.recipients, self._is_begun = recipients, False
-        [reply] = await self._ask(["DATA"], deadline)
-        connection, self._connection, self._is_begun = self._connection, None, False
-        assert connection
+        connection = self._connection
+        if not (self._is_begun and connection and connection.is_open and connection.awaits_content):
+            connection = await self._start_data(deadline)
+        self._connection, self._is_begun = None, False
+        expected = len(recipients) if self.next_hop.dialect == "lmtp" else 1
         try:
-            if reply.ok:
-                raise RelayError("dropped", f"answered DATA with {reply}, not with 354")
-            if not reply.startswith("3"):
-                raise Refused(reply)
-            expected = len(recipients) if self.next_hop.dialect == "lmtp" else 1
             replies = await connection.send(parts, expected, deadline)
         except BaseException:
             connection.abort()
@@ -60,7 +64,17 @@ class Relay:
             self.next_hop.put_back(self._connection)
             self._connection, self._is_begun = None, False
 
-    async def _ask(self, commands: Sequence[str], deadline: float) -> list[Reply]:
+    async def _start_data(self, deadline: float) -> Connection:
+        [reply] = await self._ask(["DATA"], deadline)
+        assert self._connection
+        if self._connection.awaits_content:
+            return self._connection
+        self._connection.abort()
+        if reply[0] in "45":
+            raise Refused(reply)
+        raise RelayError("dropped", f"answered DATA with {reply}, not with 354")
+
+    async def _ask(self, commands: list[str], deadline: float) -> list[Reply]:
         if connection := self._connection or self.next_hop.take():
             try:
                 return await self._ask_on(connection, commands, deadline)
@@ -70,12 +84,12 @@ class Relay:
         return await self._ask_on(await self.next_hop.connect(deadline), commands, deadline)
 
     async def _ask_on(
-        self, connection: Connection, commands: Sequence[str], deadline: float
+        self, connection: Connection, commands: list[str], deadline: float
     ) -> list[Reply]:
         self._connection = connection
         try:
             if self._is_begun:
-                return await connection.ask(self._fitted(commands), deadline)
+                return await connection.ask(fitted(commands, connection.extensions), deadline)
             return await self._begin(connection, commands, deadline)
         except BaseException as error:
             connection.abort()
@@ -85,13 +99,13 @@ class Relay:
             raise
 
     async def _begin(
-        self, connection: Connection, commands: Sequence[str], deadline: float
+        self, connection: Connection, commands: list[str], deadline: float
     ) -> list[Reply]:
         preamble = ["RSET"] if connection.needs_reset else []
         preamble += xforward_commands(self.xforward, connection.extensions.get("XFORWARD", ()))
         connection.needs_reset = True
         connection.transactions += 1
-        envelope = self._fitted([self.mail, *self.recipients, *commands])
+        envelope = fitted([self.mail, *self.recipients, *commands], connection.extensions)
         heard = await connection.ask(preamble + envelope, deadline)
         mail_reply, *replies = heard[len(preamble) :]
         if not mail_reply.ok:
@@ -101,7 +115,3 @@ class Relay:
                 raise RelayError("temporary", f"took back a recipient with {reply}")
         self.mail_reply, self._is_begun = mail_reply, True
         return replies[len(self.recipients) :]
-
-    def _fitted(self, commands: Sequence[str]) -> list[str]:
-        assert self._connection
-        return [fitted(command, self._connection.extensions) for command in commands]

@@ -69,7 +69,7 @@ async def _send(settings: Settings, held: Held, raw: bytes) -> dict[str, str]:
         closing(Relay(next_hop, held.mail, held.xforward)) as relay,
     ):
         try:
-            offered = zip(held.rcpts, await relay.offer(held.rcpts, deadline), strict=True)
+            offered = zip(held.rcpts, await relay.offer(list(held.rcpts), deadline), strict=True)
             replies = {command: reply for command, reply in offered if not reply.ok}
             if accepted := relay.recipients:
                 sent = await relay.send(accepted, edit(raw, _released(held)), deadline)

@@ -11,7 +11,8 @@ from spamd.delivery.commands import LONGEST_COMMAND, address_in, fitted, xforwar
         ("MAIL FROM:SRS0=x=example.org=a@example.com SIZE=1", "SRS0=x=example.org=a@example.com"),
         ('MAIL FROM:"Sales <desk>" <a@example.org>', "a@example.org"),
         (r'RCPT TO:<"a\"> b"@example.net> NOTIFY=NEVER', r'"a\"> b"@example.net'),
-        ('RCPT TO:<odd"@example.net>', 'odd"@example.net'),
+        ("RCPT TO:<open@example.net", "open@example.net"),
+        pytest.param("RCPT TO:" + 'x\\"' * 200_000, 'x\\"' * 200_000, id="in linear time"),
         ("RCPT TO:", None),
         ("RCPT FROM:<a@example.net>", None),
     ],
@@ -23,8 +24,8 @@ def test_address_is_found_however_it_is_spelled(command, address):
 def test_only_parameters_are_dropped_for_a_server_that_lacks_their_extension():
     command = 'MAIL FROM:<"a RET=FULL"@example.org> ret=HDRS BODY=8BITMIME SMTPUTF8'
 
-    assert fitted(command, {"DSN"}) == command.removesuffix(" SMTPUTF8")
-    assert fitted(command, {"SMTPUTF8"}) == command.replace(" ret=HDRS", "")
+    assert fitted([command], {"DSN"}) == [command.removesuffix(" SMTPUTF8")]
+    assert fitted([command], {"SMTPUTF8"}) == [command.replace(" ret=HDRS", "")]
 
 
 def test_xforward_holds_only_what_is_offered_in_lines_that_fit():

@@ -167,7 +167,8 @@ class _Session(socketserver.StreamRequestHandler):
             self.reply("EHLO", line, "".join(f"250-{o}\r\n" for o in offers) + f"250 {last}")
         elif verb == "XFORWARD" and not delivery.mail:
             if self.reply(verb, line):
-                delivery.xforward.update(word.split("=", 1) for word in line.decode().split()[1:])
+                words = line.decode(errors="surrogateescape").split(" ")[1:]
+                delivery.xforward.update(word.split("=", 1) for word in words)
         elif verb == "MAIL" and not delivery.mail:
             delivery.mail = line if self.reply(verb, line) else b""
         elif verb == "RCPT" and delivery.mail:
@@ -199,7 +200,7 @@ class _Session(socketserver.StreamRequestHandler):
     def reply(self, step, line, usual="250 2.0.0 Ok"):
         reply = self.hop.outcome(step, line, usual)
         self.say(reply)
-        return reply[0] in "23"
+        return reply[0] == usual[0]
 
     def say(self, reply):
         self.wfile.write(reply.encode() + b"\r\n")

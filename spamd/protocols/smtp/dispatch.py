@@ -22,6 +22,9 @@ from spamd.mail.editing import edit
 from spamd.protocols.service import Service
 from spamd.protocols.smtp.answers import ALREADY_SERVED, SPAM, Answers
 
+# A message may be all header, and editing that takes a tenth of a second for each megabyte.
+LARGE_BYTES = 1024 * 1024
+
 
 class Dispatch:
     """Recipients are known by their place in the envelope, where an address may stand twice."""
@@ -99,7 +102,11 @@ class Dispatch:
             self._record(decision, settled, action)
 
     async def _send(self, decision: Decision, rcpts: list[str], deadline: float) -> list[Reply]:
-        copy = edit(self._raw, edits_for(self._screening, decision, self._service.settings))
+        edits = edits_for(self._screening, decision, self._service.settings)
+        if len(self._raw) < LARGE_BYTES:
+            copy = edit(self._raw, edits)
+        else:
+            copy = await asyncio.to_thread(edit, self._raw, edits)
         try:
             return self._answers.passed_on(await self._relay.send(rcpts, copy, deadline))
         except (RelayError, Refused) as error:

@@ -32,6 +32,7 @@ _COMMON_EXTENSIONS = (
     "ENHANCEDSTATUSCODES",
     " ".join(["XFORWARD", *XFORWARD_ATTRIBUTES]),
 )
+_XFORWARD = re.compile(rf"(?:(?ai:{'|'.join(XFORWARD_ATTRIBUTES)})=[^\0\r ]*+ *+)+")
 _CONTROL = re.compile(r"[\0\r]")
 
 
@@ -59,15 +60,16 @@ class SmtpSession(Wire):
     async def smtp_XFORWARD(self, arg: str | None) -> None:
         if self._transaction:
             return await self._reply("503 5.5.1 XFORWARD must come before MAIL")
-        for word in (arg or "").split() or [""]:
-            name, equals, value = word.partition("=")
-            if not equals or name.upper() not in XFORWARD_ATTRIBUTES or "\0" in value:
-                return await self._reply("501 5.5.4 Syntax: XFORWARD attribute=value...")
+        if not (arg and _XFORWARD.fullmatch(arg)):
+            return await self._reply("501 5.5.4 Syntax: XFORWARD attribute=value...")
+        for word in filter(None, arg.split(" ")):
+            name, _, value = word.partition("=")
             self._xforward[name.upper()] = value
         return await self._reply(OK)
 
     async def smtp_MAIL(self, arg: str | None) -> None:
-        await self._settle()
+        if self._transaction:
+            await self._settle()  # an earlier MAIL may yet fail
         command = f"MAIL {arg}"
         if not self._is_greeted:
             await self._reply(f"503 5.5.1 Send {self.verbs[0]} first")
@@ -94,7 +96,7 @@ class SmtpSession(Wire):
             await self._end_command()
 
     async def smtp_DATA(self, arg: str | None) -> None:
-        await self._settle()
+        await self._settle(data_follows=True)
         transaction = self._transaction
         if not (transaction and transaction.accepted):
             return await self._reply(self._deferral or "503 5.5.1 No valid recipients")
@@ -104,9 +106,9 @@ class SmtpSession(Wire):
         if isinstance(message, Reply):
             replies = [message] * transaction.accepted
         else:
-            self.set_working(True)
+            self.is_working = True
             replies = await transaction.finish(message)
-            self.set_working(False)
+            self.is_working = False
         self._end_transaction()
         return await self._reply(*self._final(replies))
 
@@ -178,25 +180,27 @@ class SmtpSession(Wire):
 
     async def _end_command(self) -> None:
         if not self.batch_goes_on():
-            await self._settle()
+            if self._batch is not None:
+                await self._settle()
             await self.flush()
         if self._is_winding_down and not self._transaction:
             self.hang_up(SHUTTING_DOWN)
             raise asyncio.CancelledError
 
-    async def _settle(self) -> None:
+    async def _settle(self, *, data_follows: bool = False) -> None:
         """Relay the commands that wait, and answer them."""
         if self._batch is None or not self._transaction:
             return
         batch, self._batch = self._batch, None
-        self.set_working(True)
-        replies = await self._transaction.offer(batch)
-        self.set_working(False)
+        self.is_working = True
+        replies = await self._transaction.offer(batch, data_follows)
+        self.is_working = False
         self.answer(*replies)
         if not self._transaction.is_begun:
             self._end_transaction()
         # Commands that fail only because this one did must not sound more final than it.
-        self._deferral = next((r for r in replies if r.startswith("4")), self._deferral)
+        if replies[-1].startswith("4"):
+            self._deferral = replies[-1]
 
     def _end_transaction(self) -> None:
         if self._transaction:

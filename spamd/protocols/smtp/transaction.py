@@ -3,7 +3,7 @@
 Nothing here raises. Whatever goes wrong becomes the reply to the commands that it spoiled.
 """
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from io import BytesIO
 from time import monotonic
 
@@ -40,11 +40,14 @@ class Transaction:
     def accepted(self) -> int:
         return len(self._recipients)
 
-    async def offer(self, recipients: Sequence[str]) -> list[Reply]:
+    async def offer(self, recipients: list[str], data_follows: bool) -> list[Reply]:
         """A reply for each RCPT command, after the one for MAIL if that is still owed."""
         owes_mail = not self.is_begun
+        rejects = self._service.settings.policy.reject_threshold is not None
+        is_one_copy = data_follows and self.accepted + len(recipients) == 1 and not rejects
         try:
-            replies = self._answers.passed_on(await self._relay.offer(recipients, self._deadline()))
+            heard = await self._relay.offer(recipients, self._deadline(), then_data=is_one_copy)
+            replies = self._answers.passed_on(heard)
         except Exception as error:
             return [self._answers.failure(error)] * (owes_mail + len(recipients))
         for command, reply in zip(recipients, replies, strict=True):

@@ -9,11 +9,10 @@ import logging
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
-from math import inf
 from time import monotonic
 from typing import ClassVar, cast
 
-from aiosmtpd.smtp import SMTP
+import aiosmtpd.smtp
 
 from spamd.delivery.alarm import Alarm
 from spamd.delivery.framing import PIECE_BYTES, DataDecoder
@@ -22,11 +21,13 @@ from spamd.protocols.service import Service
 LONGEST_COMMAND = 8192  # Postfix takes 2,048, and adds parameters of its own
 LONGEST_BATCH = 256
 
-# aiosmtpd would print clients' commands, unescaped, among our log lines.
+# aiosmtpd would print clients' commands, unescaped, among our log lines. Even when told not to,
+# it would search each of them twice for a password to hide.
 logging.getLogger("mail.log").disabled = True
+aiosmtpd.smtp.sanitized_log = lambda *_: None
 
 
-class Wire(SMTP):
+class Wire(aiosmtpd.smtp.SMTP):
     verbs: ClassVar[tuple[str, ...]] = ()
     """The commands that are understood; each has a method `smtp_VERB`."""
 
@@ -39,11 +40,13 @@ class Wire(SMTP):
         loop = asyncio.get_running_loop()
         super().__init__(_NO_HOOKS, hostname=name, ident=software, enable_SMTPUTF8=True, loop=loop)
         self.service = service
+        self._received: bytearray = self._stream_reader._buffer  # type: ignore[attr-defined]
         self._unsent: list[str] = []
         self._batched = 0
         self._silence = Alarm(self._time_out)
         self._timeout_handle = cast(asyncio.TimerHandle, self._silence)  # aiosmtpd cancels it
-        self._is_working = False
+        self.is_working = False
+        """A client that waits for us is not silent."""
 
     def __dir__(self) -> list[str]:
         # aiosmtpd searches `dir(self)` for commands at every connection. Naming only ours keeps
@@ -53,7 +56,7 @@ class Wire(SMTP):
     def batch_goes_on(self) -> bool:
         """Asked after each command: whether its reply may wait for that to the next."""
         self._batched += 1
-        return self._batched < LONGEST_BATCH and self._has_next_command()
+        return self._batched < LONGEST_BATCH and b"\n" in self._received
 
     def answer(self, *replies: str) -> None:
         """Replies wait for `flush`."""
@@ -61,9 +64,10 @@ class Wire(SMTP):
 
     async def flush(self) -> None:
         self._write()
+        self._note_activity()
         if self._socket.get_write_buffer_size():
             await self._writer.drain()
-        if self._has_next_command():
+        if self._received:
             await asyncio.sleep(0)  # a flood of commands must leave other sessions their turn
         self._batched = 0
 
@@ -84,14 +88,6 @@ class Wire(SMTP):
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
 
-    def set_working(self, is_working: bool) -> None:
-        """A client that waits for us is not silent."""
-        self._is_working = is_working
-        self._note_activity()
-
-    def _has_next_command(self) -> bool:
-        return b"\n" in self._reader._buffer  # type: ignore[attr-defined]
-
     def _write(self) -> None:
         if self._socket.is_closing():
             raise asyncio.CancelledError
@@ -102,16 +98,17 @@ class Wire(SMTP):
             self._unsent.clear()
 
     def _note_activity(self) -> None:
-        patience = inf if self._is_working else self.service.settings.limits.silence_seconds
-        self._silence.set(monotonic() + patience)
+        self._silence.set(monotonic() + self.service.settings.limits.silence_seconds)
 
     def _time_out(self) -> None:
-        self.hang_up("421 4.4.2 Silent for too long")
+        if self.is_working:
+            self._note_activity()
+        else:
+            self.hang_up("421 4.4.2 Silent for too long")
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
         super().connection_made(transport)
-        self._note_activity()
 
     def data_received(self, data: bytes) -> None:
         self._note_activity()

@@ -14,9 +14,12 @@ THREE = ["good@example.net", "busy@example.net", "unknown@example.net"]
 BEFORE_QUEUE = {"stage": "before-queue"}
 
 
+@pytest.mark.parametrize("to", [[USER], THREE], ids=["one", "three"])
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("fault", ["450 Later", "554 No", "421 Bye", "Hello?", "hang up", "stall"])
-def test_failing_next_hop_defers_and_the_retry_is_delivered(proxy, next_hop, logged, step, fault):
+def test_failing_next_hop_defers_and_the_retry_is_delivered(
+    proxy, next_hop, logged, to, step, fault
+):
     if fault == "stall":
         proxy.configure(limits={"reply_seconds": 0.1})
         next_hop.stall_at(step)
@@ -26,15 +29,15 @@ def test_failing_next_hop_defers_and_the_retry_is_delivered(proxy, next_hop, log
         next_hop.refuse_at(step, fault)
     client = proxy.client()
 
-    assert codes(client.send(HAM)) in ([450], [451])
+    assert set(codes(client.send(HAM, to))) in ({450}, {451})
     assert next_hop.accepted == []
     assert "smtp.next_hop" in logged("deferred")[0]["problem"]
     assert logged("message") == []
 
     next_hop.recover()
     proxy.configure(limits={"reply_seconds": 60})
-    assert codes(client.send(HAM)) == [250]
-    assert next_hop.accepted
+    assert set(codes(client.send(HAM, to))) == {250}
+    assert next_hop.accepted[-1].recipients == to
 
 
 def test_next_hop_that_is_down_gets_no_5xx_out_of_a_whole_batch(proxy, next_hop, counted):
@@ -69,17 +72,18 @@ def test_before_the_queue_a_refusal_is_passed_on_word_for_word(proxy, next_hop):
     assert proxy.client().send(HAM) == [refusal]
 
 
-def test_connection_that_died_in_the_pool_or_during_an_upload_is_replaced(proxy, next_hop):
+@pytest.mark.parametrize("to", [[USER], THREE])
+def test_connection_that_died_in_the_pool_or_during_an_upload_is_replaced(proxy, next_hop, to):
     client = proxy.client()
     client.send(HAM)
     next_hop.drop_connections(b"421 4.4.2 Timeout\r\n")
-    client.begin(THREE, queue_id="4F2")
+    client.begin(to, queue_id="4F2")
     next_hop.drop_connections()
 
     client.socket.sendall(stuffed(HAM))
 
     assert codes([client.reply()]) == [250]
-    assert next_hop.accepted[1].recipients == THREE
+    assert next_hop.accepted[1].recipients == to
     assert next_hop.accepted[1].xforward == {"IDENT": "4F2"}
 
 
@@ -115,7 +119,7 @@ def test_message_cut_off_before_its_dot_is_never_relayed(proxy, next_hop):
 def test_message_is_withdrawn_when_the_client_gives_up_during_the_relay(proxy, next_hop):
     next_hop.stall_at("DATA")
     with proxy.client() as client:
-        client.begin()
+        client.begin(THREE)
         client.socket.sendall(stuffed(HAM))
         assert next_hop.stalled.wait(60)
     wait_until(lambda: not proxy.service.sessions, "the session to end")
@@ -149,7 +153,7 @@ def test_message_is_not_relayed_once_its_deadline_has_passed(proxy, next_hop):
     ],
 )
 def test_bug_in_any_stage_defers_one_message(proxy, monkeypatch, logged, counted, stage):
-    def fail(*_):
+    def fail(*_, **__):
         raise ConnectionResetError("a secret") if "Relay" in stage else KeyError("a secret")
 
     with monkeypatch.context() as patch:
@@ -170,6 +174,16 @@ def test_next_hop_that_is_the_proxy_under_another_name_is_caught(proxy, logged):
     [deferral] = logged("deferred")
     assert deferral["reason"] == "loop"
     assert "is this very filter" in deferral["problem"]
+
+
+@pytest.mark.parametrize(("stage", "code"), [("after-queue", 250), ("before-queue", 550)])
+def test_message_rejected_after_data_went_ahead_is_withdrawn(proxy, next_hop, stage, code):
+    proxy.configure(smtp={"stage": stage}, policy={"recipients": {USER: REJECTING}})
+    client = proxy.client()
+
+    assert codes(client.send(SPAM) + client.send(HAM)) == [code, 250]
+    assert next_hop.commands.count(b"DATA") == 2
+    assert [delivery.headers["Subject"] for delivery in next_hop.accepted] == ["Lunch"]
 
 
 def test_before_the_queue_spam_gets_550_and_is_never_completed_downstream(proxy, next_hop, logged):

@@ -2,11 +2,13 @@
 
 import select
 import socket
+import threading
 import time
 from contextlib import suppress
 
 import pytest
 
+from spamd.mail.editing import edit
 from tests.support.programs import wait_until
 from tests.support.proxy import HAM, codes, stuffed
 
@@ -91,3 +93,23 @@ def test_next_hop_that_stops_reading_a_large_message_holds_up_nobody_else(proxy,
     next_hop.recover()
     assert codes([client.reply()]) == [250]
     assert next_hop.accepted[1].content.endswith(large)
+
+
+def test_large_message_is_edited_without_holding_up_others(proxy, monkeypatch):
+    editing, may_finish = threading.Event(), threading.Event()
+
+    def slow_edit(raw, edits):
+        if len(raw) > 1_000_000:
+            editing.set()
+            assert may_finish.wait(60)
+        return edit(raw, edits)
+
+    monkeypatch.setattr("spamd.protocols.smtp.dispatch.edit", slow_edit)
+    client = proxy.client()
+    client.begin()
+    client.socket.sendall(stuffed(b"X-Note: one of many\r\n" * 60_000 + HAM))
+    assert editing.wait(60)
+
+    assert proxy.send(HAM) == [250]
+    may_finish.set()
+    assert codes([client.reply()]) == [250]

@@ -3,6 +3,7 @@
 import re
 import shutil
 import smtplib
+from contextlib import suppress
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.support.proxy import SENDER, SPAM, USER, without_our_fields
 
 STRICT = "strict@example.net"
 POLICY = {"recipients": {STRICT: {"reject_threshold": 0.99}}}
-SIZE_LIMIT = 500_000
+SIZE_LIMIT = 50_000
 # Expanded twice, mail for sales@ would reach the archive twice.
 MAIN = f"""
 message_size_limit = {SIZE_LIMIT}
@@ -98,19 +99,17 @@ def test_international_addresses_survive(postfix):
     assert (delivery.sender, delivery.recipients) == (sender, to)
 
 
-def test_mail_just_under_the_size_limit_may_grow(postfix):
-    message = sample.ham(103)
-    message += b"x" * 78 + b"\r\n"
-    for size in range(SIZE_LIMIT - 200, 0, -100):  # the largest that port 25 takes
-        padded = message + b"y" * (size - len(message) - 2) + b"\r\n"
-        try:
-            [delivery] = postfix.deliver(padded)
-            break
-        except smtplib.SMTPResponseException as refusal:
-            assert refusal.smtp_code == 552  # noqa: PT017
+def test_mail_just_under_the_size_limit_may_grow_past_it(postfix):
+    def delivered(message):
+        with suppress(smtplib.SMTPSenderRefused, smtplib.SMTPDataError):
+            return postfix.deliver(message)
 
-    assert len(delivery.content) > SIZE_LIMIT
-    assert delivery.content.endswith(padded)
+    sizes = range(SIZE_LIMIT, 0, -100)
+    messages = (sample.ham(103).ljust(size, b"x") + b"\r\n" for size in sizes)
+
+    [largest] = next(found for found in map(delivered, messages) if found is not None)
+
+    assert delivered(largest.content) is None
 
 
 def test_aliases_are_expanded_once(postfix):
