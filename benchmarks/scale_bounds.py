@@ -30,7 +30,8 @@ def errors(settings: Settings, corpus: Corpus) -> str:
     pairs = list(zip(labels, tagged, strict=True))
     ranking = 100 * (1 - roc_auc_score(labels, [screening.score.log_odds for screening in found]))
     return (
-        f"(1-ROCA)% {ranking:.3f}, ham tagged {pairs.count((False, True))} of {labels.count(False)}, "
+        f"(1-ROCA)% {ranking:.3f}, "
+        f"ham tagged {pairs.count((False, True))} of {labels.count(False)}, "
         f"spam missed {pairs.count((True, False))} of {labels.count(True)}"
     )
 

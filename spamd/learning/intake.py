@@ -1,7 +1,7 @@
 """Move lessons from the queue into the ledger, in their order.
 
 An entry goes only after its commit; a crash in between repeats it, which changes nothing. An entry
-that cannot be learned is dropped with an error, so that it does not hold up the others.
+that cannot be learned is set aside with an error, so that it does not hold up the others.
 """
 
 import time
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spamd import metrics
 from spamd.errors import describe
+from spamd.files import private_folder
 from spamd.learning.lesson import Lesson, Taught, identity_of
 from spamd.learning.queue import Queued, read_queued
 from spamd.learning.teacher import Teacher
@@ -31,6 +32,7 @@ def count_lessons(label: str, taught: Taught) -> None:
 class Intake:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._queue = Spool(settings.lesson_spool)
+        self._failed = settings.lesson_spool.with_name("failed-lessons")
         self._teacher = Teacher(settings, database)
 
     def take_lessons(self) -> bool:
@@ -52,9 +54,11 @@ class Intake:
             marked.rename(entry)
             raise
         except Exception as error:
+            aside = marked.rename(private_folder(self._failed) / entry.name.rstrip(_MARK))
             metrics.ERRORS["learner"].inc()
-            log.error("lesson_dropped", problem=describe(error))
-        marked.unlink()
+            log.error("lesson_failed", problem=describe(error), file=aside)
+        else:
+            marked.unlink()
 
     def _learn(self, queued: Queued) -> None:
         who = {"teacher": queued.teacher, "user": queued.user}

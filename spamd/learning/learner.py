@@ -100,7 +100,10 @@ class _Session:
             return
         self._poll.start(POLL_SECONDS)
         state = current_state(self._database)
-        self._trainer.publish_singles(state, wait=False)
+        try:
+            self._trainer.publish_singles(state, wait=False)
+        except BlockingIOError:  # another process is publishing; we see to the rest next time
+            return
         if self._upkeep is None and self._long_retry.expired:
             jobs = Jobs(
                 self._scan_is_due(), self._expiry_is_due(state), self._rebuild_is_due(state)

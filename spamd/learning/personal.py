@@ -19,7 +19,7 @@ from spamd.store.database import Database
 from spamd.store.state import State, read_state
 
 LESSONS_IN_A_LAYER = 300  # the user's latest
-_LESSONS_AT_ONCE = 20
+_USERS_AT_ONCE = 10
 
 
 class PersonalLayers:
@@ -57,17 +57,19 @@ class PersonalLayers:
             self._rebuild.write(state.rebuild_id)
 
     def take_in_lessons(self) -> bool:
-        """Bring in the next few single lessons. Returns whether more are waiting."""
+        """Bring in the single lessons of the next few users. Returns whether more are waiting."""
         with locked(self._lock):
             with self._database.reading() as connection:
                 state = read_state(connection)
                 after = self._last_included(state)
-                users = ledger.single_user_lessons(connection, after, _LESSONS_AT_ONCE)
-            if not all(map(self._train, set(users.values()))):
+                first_lessons = ledger.users_with_single_lessons(connection, after)
+            users = list(first_lessons)
+            now, later = users[:_USERS_AT_ONCE], users[_USERS_AT_ONCE:]
+            if not all(map(self._train, now)):
                 return False
-            more = len(users) == _LESSONS_AT_ONCE
-            self._lesson.write(f"{state.rebuild_id} {max(users) if more else state.last_lesson}")
-        return more
+            through = first_lessons[later[0]] - 1 if later else state.last_lesson
+            self._lesson.write(f"{state.rebuild_id} {through}")
+        return bool(later)
 
     def _last_included(self, state: State) -> int:
         """Lessons up to the last rebuild are left to `redo_all`."""

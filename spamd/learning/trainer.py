@@ -41,7 +41,10 @@ class Trainer:
         return is_missing and self.suits(state)
 
     def publish_singles(self, state: State, *, wait: bool = True) -> bool:
-        """Publish single lessons, which is quick. False if that is not enough."""
+        """Publish single lessons, which is quick. False if that is not enough.
+
+        Without `wait`, raises BlockingIOError while another process publishes.
+        """
         if not self._publisher.is_current(state) and not self._publisher.publish_overlay(wait=wait):
             return False
         return not (self._layers.lag_behind(state) and self._layers.take_in_lessons())

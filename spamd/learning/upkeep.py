@@ -55,7 +55,8 @@ class Upkeep:
             return None
         output, _ = self._child.communicate()
         if code != 0:
-            return Report(problem=f"retraining ended with code {code}; is there enough memory?")
+            hint = "is there enough memory?" if code < 0 else "see the lines above"
+            return Report(problem=f"the job's process ended with code {code}; {hint}")
         return msgspec.json.decode(output, type=Report)
 
     def stop(self) -> None:

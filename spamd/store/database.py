@@ -101,6 +101,7 @@ class Database(ABC):
 class Sqlite(Database):
     def __init__(self, file: Path, patience: float) -> None:
         self._file = private_file(file)
+        self._inode = file.stat().st_ino
         engine = create_engine(
             URL.create("sqlite", database=str(file)),
             # We say BEGIN ourselves: the driver's own would leave out reads and DDL.
@@ -124,6 +125,14 @@ class Sqlite(Database):
             PRAGMA journal_size_limit = 16777216;
             """
         )
+
+    def _connected(self) -> AbstractContextManager[Connection]:
+        # Open connections would go on writing to a file that was deleted or moved away.
+        if not self._file.exists() or self._file.stat().st_ino != self._inode:
+            self.engine.dispose()
+            self._inode = private_file(self._file).stat().st_ino
+            self.prepare()
+        return super()._connected()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

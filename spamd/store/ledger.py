@@ -101,11 +101,14 @@ def latest_of_user(connection: Connection, user: str, limit: int) -> list[Entry]
     return [Entry(*row) for row in connection.execute(query)]
 
 
-def single_user_lessons(connection: Connection, after: int, limit: int) -> dict[int, str]:
-    """The first lessons after a given one that users taught one at a time: each id's user."""
-    query = select(lessons.c.id, lessons.c.scope).order_by(lessons.c.id).limit(limit)
+def users_with_single_lessons(connection: Connection, after: int) -> dict[str, int]:
+    """Who has taught one at a time since a given lesson, and their first; the earliest first."""
+    query = select(lessons.c.scope, lessons.c.id).order_by(lessons.c.id)
     query = query.where(lessons.c.id > after, lessons.c.scope != SITE, ~lessons.c.bulk)
-    return dict(connection.execute(query).all())
+    first: dict[str, int] = {}
+    for user, lesson in connection.execute(query):
+        first.setdefault(user, lesson)
+    return first
 
 
 def user_totals(connection: Connection, user: str | None = None) -> dict[str, Totals]:

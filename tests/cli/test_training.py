@@ -37,6 +37,16 @@ def test_learn_sums_up_what_it_did_skipped_and_still_lacks(site):
     assert "doveadm" in warning
 
 
+def test_maildir_and_its_junk_are_taught_together_without_a_warning(site):
+    for folder, raw in (("Maildir", HAM[0]), ("Maildir/.Junk", SPAM[0])):
+        (site.folder / folder / "new").mkdir(parents=True)
+        site.save(f"{folder}/cur", [raw])
+
+    done = site.run("learn", "--spam", "./Maildir/.Junk/", "--ham", "Maildir", cwd=site.folder)
+
+    assert (totals(site), done.stderr) == ((1, 1), b"")
+
+
 def test_one_message_on_standard_input_is_learned_and_forgotten(trained_site):
     (learned,) = trained_site.json("learn", "--spam", stdin=NEWSLETTERS[0])
     assert {"learned": 1, "relabelled": 0, "known": 0, "skipped": 0}.items() <= learned.items()

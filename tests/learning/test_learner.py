@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import update
 
 from spamd import metrics
+from spamd.files import locked
 from spamd.learning import learner as learner_module
 from spamd.learning.learner import Learner
 from spamd.learning.queue import queue_lesson
@@ -81,7 +82,8 @@ def test_unusable_lessons_do_not_block_the_queue(new_host, start, capfd):
     step_until(start(host), lambda: not waiting(host))
 
     assert host.totals() == (60, 61)
-    assert capfd.readouterr().err.count("lesson_dropped") == 3
+    assert capfd.readouterr().err.count("lesson_failed") == 3
+    assert len(Spool(queue.folder.with_name("failed-lessons"))) == 3
 
 
 def test_lesson_waits_while_sqlite_is_locked(new_host, start, capfd):
@@ -133,6 +135,30 @@ def test_publishing_resumes_when_a_full_disk_has_room_again(new_host, start, mon
     wait_until(learner.step)
 
     assert host.decision(NEWSLETTERS[0]).verdict == "spam"
+
+
+def test_learner_leaves_publishing_to_a_command_that_is_at_it(new_host, start):
+    host = new_host().train()
+    learner = start(host)
+    queue_lesson(host.settings, NEWSLETTERS[0], "spam", None, "dovecot")
+
+    with locked(host.settings.snapshot_dir / "lock"):
+        assert learner.step()
+
+    step_until(learner, lambda: host.decision(NEWSLETTERS[0]).verdict == "spam")
+
+
+def test_learner_follows_when_the_sqlite_file_is_deleted_under_it(new_host, start):
+    host = new_host().train()
+    learner = start(host)
+    assert learner.step()
+    for file in host.settings.state_dir.glob("spamd.db*"):
+        file.unlink()
+
+    queue_lesson(host.settings, SPAM[100], "spam", None, "dovecot")
+    step_until(learner, lambda: not waiting(host))
+
+    assert new_host(folder=host.settings.state_dir).totals() == (1, 0)
 
 
 def test_killed_retrain_is_started_again(new_host, start):

@@ -89,14 +89,15 @@ def test_every_host_computes_the_same_layers(new_host, postgres_url):
     first, late = new_host(postgres_url).train(), new_host(postgres_url)
     first.learn(spam=NEWSLETTERS[:2], user=SALES)
     first.append(ham=[NEWSLETTERS[5]])
-    for raw in SPAM[100:130]:  # more than are taken in at once
-        first.append(spam=[raw], user=SUPPORT)
+    for number in range(25):  # more users than are taken in at once
+        first.append(spam=[NEWSLETTERS[0]], user=f"user{number}")
     first.append(spam=[NEWSLETTERS[2]], user=SALES)
 
     first.trainer.publish()
     late.trainer.publish()
 
     assert first.probabilities(SALES) == late.probabilities(SALES) != late.probabilities()
+    assert {late.decision(NEWSLETTERS[0], f"user{n}").rule for n in range(25)} == {"personal"}
 
 
 def test_lost_layers_are_made_again(new_host):

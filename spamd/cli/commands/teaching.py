@@ -3,6 +3,7 @@
 import os
 import pwd
 from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from spamd.cli.commands.status import lacking
@@ -11,7 +12,7 @@ from spamd.cli.reading import Reading
 from spamd.learning.lesson import Lesson, Taught, identity_of
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.mailboxes.walk import read_messages
+from spamd.mailboxes.walk import Found, Skipped, read_messages
 from spamd.settings.schema import Settings
 from spamd.store.database import open_database
 from spamd.text import counted
@@ -19,6 +20,7 @@ from spamd.text import counted
 
 def learn(arguments: Namespace, settings: Settings) -> int:
     spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
+    ham = _without_skips_of(arguments.spam, ham)
     reading = Reading()
     lessons = chain(
         (Lesson.on(found.raw, True) for found in reading.messages(spam, "spam")),
@@ -56,6 +58,16 @@ def forget(arguments: Namespace, settings: Settings) -> int:
     else:
         say(f"Forgot {counted(forgotten, 'message')}; {unknown:,} had not been learned.")
     return reading.finish()
+
+
+def _without_skips_of(
+    named: list[str], walk: Iterable[Found | Skipped]
+) -> Iterator[Found | Skipped]:
+    """A Maildir's Junk is left out of its ham; that is no news if it is being taught as spam."""
+    paths = set(map(os.path.realpath, named))
+    for item in walk:
+        if isinstance(item, Found) or os.path.realpath(item.source) not in paths:
+            yield item
 
 
 def summary(taught: Taught, skipped: int) -> str:
