@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from spamd.mail.decoding import decode_text, decode_transfer
+from spamd.mail.decoding import MAX_REPAIRS, decode_text, decode_transfer
 from spamd.mail.disguises import undisguise
 from spamd.mail.html import declared_charset, read_html
 from spamd.mail.mime import Part
@@ -12,6 +12,7 @@ MAX_BODY_BYTES = 10 * 1024 * 1024  # all the text of any message that a stock Po
 _CHARS_AT_ONCE = 4096
 _SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer's reach
 
+_ODD_LINE_END = re.compile(r"\r\r*+\n?")
 _SPACES = re.compile(r"[ \t\f\v][ \t\f\v]+")
 _BLANK_LINES = re.compile(r"\n\s+")
 
@@ -47,8 +48,8 @@ class Body:
             self.links += links
         else:
             text = decode_text(data, part.content.charset)
-            if "\r" in text:  # twice, for mail that was converted to CRLF twice
-                text = text.replace("\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+            if "\r" in text:
+                text = _ODD_LINE_END.sub("\n", text.replace("\r\n", "\n"), MAX_REPAIRS)
         (self.shown if part.shown else self.alternative).append(text)
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 import webencodings
 
 MAX_FIELD_CHARS = 102_400  # Postfix's header_size_limit
+MAX_REPAIRS = 100_000  # of one kind in one part; each takes memory
 
 # Where mail differs from the web. A sender who says ASCII and sends more has declared nothing.
 _MAIL_LABELS = {
@@ -29,7 +30,6 @@ _NOT_CHARSETS = ("replacement", "x-user-defined")
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
 _MAX_MENDED_BYTES = 256 * 1024  # mending costs a call for each bad byte
-_MAX_REPAIRS = 100_000  # each takes memory
 _MAY_BE_ESCAPED = re.compile(rb">From ")  # quicker than `in`
 _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
@@ -68,7 +68,7 @@ def _codec(label: str) -> str:
 
 def without_mbox_escapes(data: bytes) -> bytes:
     """Drop every `>` before `From `, since nobody can tell how many of them an mbox added."""
-    return _ESCAPED_FROM.sub(b"", data, _MAX_REPAIRS) if _MAY_BE_ESCAPED.search(data) else data
+    return _ESCAPED_FROM.sub(b"", data, MAX_REPAIRS) if _MAY_BE_ESCAPED.search(data) else data
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
@@ -82,7 +82,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
 
 def _decode_base64(data: bytes) -> bytes:
     # Some senders pad every line, and others nothing.
-    runs = data.translate(None, _NOT_BASE64).split(b"=", _MAX_REPAIRS)
+    runs = data.translate(None, _NOT_BASE64).split(b"=", MAX_REPAIRS)
     runs[-1] = runs[-1].replace(b"=", b"")
     whole_runs = (run[:-1] if len(run) % 4 == 1 else run for run in runs if run)
     return b"".join([binascii.a2b_base64(run + b"==") for run in whole_runs])

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 MAX_HEADER_BYTES = 1024 * 1024
+_MAX_LINE_BYTES = 1000
 BOM = b"\xef\xbb\xbf"
 
 # Space before the colon is obsolete but legal (RFC 5322 section 4.5). It counts only after a
@@ -80,7 +81,7 @@ def read_header(raw: bytes, start: int, end: int, *, with_trace: bool = False) -
     last = _END_OF_FIELDS.search(raw, start, limit)
     stop = last.start() if last else limit
     lines = _unfold(raw[start:stop])
-    if limit < end and stop > limit - 1000:
+    if limit < end and stop > limit - _MAX_LINE_BYTES:  # the limit may have cut a name in two
         return Header(lines, stop, truncated=True)
     empty = _EMPTY_LINE.search(raw, stop, limit)
     if empty and empty.start() == stop:

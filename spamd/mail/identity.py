@@ -27,7 +27,8 @@ def identity(raw: bytes) -> bytes:
     header = read_top_header(raw)
     fields = sort_fields(header.lines)
     lines = fields.sender + fields.shown + fields.content
-    lines += filter(_ALSO_IDENTIFYING.match, fields.other)
+    # With no From this may be bare text, whose first lines only look like fields.
+    lines += filter(_ALSO_IDENTIFYING.match, fields.other) if fields.sender else fields.other
     values = sorted("".join(line.split()) for line in lines)  # a hop may fold a field anew
     subject = " ".join(read_subject(fields).split())[:_SUBJECT_CHARS]
     head = "\n".join([subject, *values, "", header.stray_text])

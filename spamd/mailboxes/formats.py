@@ -23,8 +23,8 @@ class Obstacle(NamedTuple):
 
 
 _FROM_DOVECOT = (
-    "export the folder as an mbox: doveadm -f pager fetch -u USER text mailbox Junk "
-    r"| sed '1s/.*/From -/; /^\f$/{n;s/.*/From -/}' > Junk.mbox"
+    "export the folder as an mbox: doveadm -f pager fetch -u USER 'uid text' mailbox Junk "
+    r"| sed '/^uid: /{N;s/.*\ntext:$/From -/}' > Junk.mbox"
 )
 _FROM_OUTLOOK = "save the mail as .eml or mbox files"
 _OBSTACLES = [

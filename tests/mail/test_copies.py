@@ -12,6 +12,7 @@ from tests.support import recent_mail
 PLAIN = b"From: a@example.com\r\nSubject: lunch\r\n\r\nHello\r\nFrom now on\r\n>From then\r\n"
 MESSAGES = {
     "plain": PLAIN,
+    "piled CRs": b"Subject: a\r\n\r\none\r\r\r\ntwo\r\n",
     "no subject": b"From: a@example.com\r\n\r\nHello\r\n",
     "no empty line": b"Subject: lunch\r\nat noon\r\nFollow-up: none\r\n",
     **{
@@ -54,7 +55,7 @@ def filtered(raw: bytes, tag: str) -> bytes:
 
 COPIES = {
     "LF": lambda raw: raw.replace(b"\r\n", b"\n"),
-    "CR": lambda raw: raw.replace(b"\r\n", b"\r"),
+    "CR": lambda raw: re.sub(rb"\r+\n", b"\r", raw),
     "converted twice": lambda raw: raw.replace(b"\n", b"\r\n"),
     "BOM": lambda raw: b"\xef\xbb\xbf" + raw,
     "BOM, filtered": lambda raw: filtered(b"\xef\xbb\xbf" + raw, "[SPAM]"),
@@ -107,6 +108,8 @@ def test_messages_that_look_alike_from_outside_are_different_lessons():
         with_attachment(b"2"),
         PLAIN,
         PLAIN + b"PS",
+        b"Reminder: pay today",
+        b"Reminder: pay tomorrow",
         PLAIN.replace(b"lunch", b"Lunch"),
         PLAIN.replace(b"a@", b"b@"),
         PLAIN.replace(b"Hello\r\n", b"Hello"),
