@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from spamd.cli.evaluation_report import say_report
 from spamd.cli.output import say_json, warn
+from spamd.cli.reading import Reading
 from spamd.errors import SpamdError
 from spamd.evaluation.index import read_index
 from spamd.evaluation.measures import Outcomes
@@ -20,7 +21,7 @@ from spamd.evaluation.replay import Feedback
 from spamd.evaluation.samples import Labelled, Sample, by_arrival, sampled
 from spamd.evaluation.suspects import find_suspects
 from spamd.evaluation.trial import Report, Trial, report_on, run_trial
-from spamd.mailboxes.walk import Skipped, read_messages
+from spamd.mailboxes.walk import read_messages
 from spamd.settings.schema import Settings
 from spamd.text import printable
 
@@ -30,7 +31,7 @@ T = TypeVar("T")
 def run(arguments: Namespace, settings: Settings) -> None:
     _check(arguments)
     feedback: Feedback = arguments.feedback or ("none" if arguments.split else "all")
-    with sampled(_progress("reading", _mail(arguments)), settings) as found:
+    with sampled(_mail(arguments), settings) as found:
         samples = _in_order(found, arguments)
         examples = [sample.example for sample in samples]
         trial = run_trial(
@@ -65,17 +66,15 @@ def _check(arguments: Namespace) -> None:
 
 def _mail(arguments: Namespace) -> Iterator[Labelled]:
     if arguments.index:
-        for is_spam, path in read_index(arguments.index):
+        for is_spam, path in _progress("reading", read_index(arguments.index)):
             yield Labelled(str(path), is_spam, path.read_bytes())
         return
+    reading = Reading()
     spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
-    for is_spam, messages in ((True, spam), (False, ham)):
-        for message in messages:
-            if isinstance(message, Skipped):
-                remedy = f"; {message.remedy}" if message.remedy else ""
-                warn(f"skipped {message.source}: {message.reason}{remedy}")
-            else:
-                yield Labelled(message.source, is_spam, message.raw)
+    for label, walk in (("spam", spam), ("ham", ham)):
+        for source, raw in reading.messages(walk, label):
+            yield Labelled(source, label == "spam", raw)
+    reading.finish()
 
 
 def _in_order(samples: list[Sample], arguments: Namespace) -> list[Sample]:
