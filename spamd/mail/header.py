@@ -26,8 +26,8 @@ _SURELY_A_FIELD = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _ENVELOPE_LINE = re.compile(
-    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\n]{0,999}+\n(?=%b)"
-    rb"|[^\n]{0,999} \d\d?:\d\d[^\n]{0,99}\n)" % _NAME
+    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\r\n]{0,999}+\r*+\n(?=%b)"
+    rb"|[^\r\n]{0,999} \d\d?:\d\d[^\r\n]{0,99}\r*+\n)" % _NAME
 )
 
 

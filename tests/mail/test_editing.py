@@ -72,6 +72,12 @@ def test_bare_line_ends_do_not_shelter_a_forged_field(raw, rest):
     assert edited(raw) == OURS + b"\r\n" + rest
 
 
+def test_a_from_line_with_a_bare_cr_does_not_shelter_a_forged_field():
+    result = edited(b"From a Mon Jan  6 09:00 2025\rX-Spam: Yes\nTo: a\n\n")
+
+    assert email.message_from_bytes(result).items() == [("X-Spam-Status", "No")]
+
+
 def test_filtering_twice_leaves_one_set_of_fields_and_one_tag():
     once = edited(b"Subject: hi\n\nbody", "[SPAM]")
 
