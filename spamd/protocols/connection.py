@@ -4,19 +4,20 @@ import asyncio
 from time import monotonic
 from typing import cast
 
+from spamd.delivery.alarm import Alarm
 from spamd.protocols.service import Service
 
 
 class Connection(asyncio.Protocol):
-    """A subclass sets `heard_at` whenever the client makes progress."""
+    """A subclass calls `heard` whenever the client makes progress."""
 
     transport: asyncio.Transport
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.heard_at = monotonic()
         self.winding_down = False
         self._held = 0
+        self._silence = Alarm(self._cut_off)
 
     @property
     def is_idle(self) -> bool:
@@ -26,6 +27,9 @@ class Connection(asyncio.Protocol):
     def patience(self) -> float:
         """How many seconds of silence end the connection."""
         return self.service.settings.limits.silence_seconds
+
+    def heard(self) -> None:
+        self._silence.set(monotonic() + self.patience)
 
     def timed_out(self) -> None:
         """Called before a silent client is cut off."""
@@ -47,10 +51,10 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.service.sessions.add(self)
-        self._watch_for(self.patience)
+        self.heard()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
+        self._silence.cancel()
         self.hold(0)
         self.service.sessions.discard(self)
 
@@ -61,14 +65,6 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.transport.resume_reading()
 
-    def _watch_for(self, seconds: float) -> None:
-        # One timer that looks back costs less than a new timer for every read.
-        seconds = min(seconds, self.service.settings.limits.silence_seconds)
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._check_silence)
-
-    def _check_silence(self) -> None:
-        if (left := self.heard_at + self.patience - monotonic()) > 0:
-            self._watch_for(left)
-        else:
-            self.timed_out()
-            asyncio.get_running_loop().call_soon(self.transport.abort)  # after its last words
+    def _cut_off(self) -> None:
+        self.timed_out()
+        asyncio.get_running_loop().call_soon(self.transport.abort)  # after its last words

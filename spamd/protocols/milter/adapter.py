@@ -5,7 +5,6 @@ memory at once, and its refusal kept for then. Our own faults are always "try ag
 """
 
 import socket
-from time import monotonic
 
 from spamd.filtering.decision import Action
 from spamd.filtering.marks import edits_for
@@ -69,7 +68,6 @@ class MilterSession(Connection):
             self.service.defer("timeout", protocol="milter")
 
     def data_received(self, data: bytes) -> None:
-        self.heard_at = monotonic()
         try:
             for command, payload in self._packets.feed(data):
                 self._obey(command, payload)
@@ -81,6 +79,7 @@ class MilterSession(Connection):
         except Exception:
             self.service.defer("internal", protocol="milter", exc_info=True)
             self._hang_up()
+        self.heard()
         if self.winding_down:
             self.wind_down()
 

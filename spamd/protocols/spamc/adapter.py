@@ -9,7 +9,6 @@ import socket
 import struct
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
 
 from spamd.errors import describe
 from spamd.filtering.envelope import Envelope
@@ -20,6 +19,7 @@ from spamd.protocols.spamc import teaching
 from spamd.protocols.spamc.replies import PONG, Reply, error_line, verdict_reply
 from spamd.protocols.spamc.request import Refusal, Request, RequestReader
 
+_LARGE_BYTES = 1024 * 1024  # a message that is all header takes 0.15 s a megabyte to edit
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 
 
@@ -41,7 +41,8 @@ class SpamcSession(Connection):
 
     def data_received(self, data: bytes) -> None:
         if self._reader:
-            self.heard_at, self._has_spoken = monotonic(), True
+            self.heard()
+            self._has_spoken = True
             self._serve(partial(self._reader.feed, data))
 
     def eof_received(self) -> bool:
@@ -83,17 +84,16 @@ class SpamcSession(Connection):
     def _filter(self, request: Request) -> None:
         envelope = Envelope(recipients=[user] if (user := request.user) else [])
         screening = self.service.screen(request.message, envelope)
-        reply = verdict_reply(request, screening, self.service.settings)
         self.service.record(self.protocol, request.message, envelope, screening, screening.single)
-        self._answer(reply)
+        reply = partial(verdict_reply, request, screening, self.service.settings)
+        if len(request.message) < _LARGE_BYTES:
+            self._answer(reply())
+        else:
+            self._answer_from_thread(reply)
 
     def _tell(self, request: Request) -> None:
         settings, teacher = self.service.settings, self._teacher(request)
-        told = asyncio.get_running_loop().run_in_executor(
-            None, lambda: teaching.tell(request, teacher(), settings)
-        )
-        told.add_done_callback(self._told)
-        self.transport.pause_reading()  # so its memory stays claimed even if the client leaves
+        self._answer_from_thread(lambda: teaching.tell(request, teacher(), settings))
 
     def _teacher(self, request: Request) -> Callable[[], str]:
         """A call that names the client, or refuses it. It may block."""
@@ -101,9 +101,13 @@ class SpamcSession(Connection):
         host = peer[0] if isinstance(peer, tuple) else None
         return partial(teaching.network_teacher, host, self.service.settings)
 
-    def _told(self, told: asyncio.Future[bytes]) -> None:
+    def _answer_from_thread(self, work: Callable[[], Reply]) -> None:
+        self.transport.pause_reading()  # so the memory stays claimed even if the client leaves
+        asyncio.get_running_loop().run_in_executor(None, work).add_done_callback(self._worked)
+
+    def _worked(self, work: asyncio.Future[Reply]) -> None:
         try:
-            self._answer([told.result()])
+            self._answer(work.result())
         except OSError as error:
             self._refuse(self._deferral("disk", f"Cannot keep the lesson: {describe(error)}"))
         except Exception as error:

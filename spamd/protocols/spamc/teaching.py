@@ -6,14 +6,14 @@ import pwd
 from contextlib import suppress
 
 from spamd.learning.queue import Label, queue_lesson
-from spamd.protocols.spamc.replies import OK
+from spamd.protocols.spamc.replies import OK, Reply
 from spamd.protocols.spamc.request import Refusal, Request
 from spamd.settings.schema import Settings
 
 GROUP_PREFIX = "group:"
 
 
-def tell(request: Request, teacher: str, settings: Settings) -> bytes:
+def tell(request: Request, teacher: str, settings: Settings) -> Reply:
     """Queue the lesson, and answer once it is on disk.
 
     The answer is never "already learned": only the learner knows, and nobody waits for it.
@@ -22,7 +22,7 @@ def tell(request: Request, teacher: str, settings: Settings) -> bytes:
     if not request.message.strip():
         raise Refusal(os.EX_DATAERR, "The message is empty")
     queue_lesson(settings, request.message, label, request.user, teacher)
-    return OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"
+    return [OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"]
 
 
 def network_teacher(peer: str | None, settings: Settings) -> str:
