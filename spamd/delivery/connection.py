@@ -34,14 +34,14 @@ class Connection(asyncio.Protocol):
         self._expected = 0
         self._waiter: asyncio.Future[None] | None = None
         self._is_congested = False
-        self._error = RelayError("dropped", "closed the connection")
+        self._ending: tuple[Failure, str] = ("dropped", "")
         self._greeted = self._expect(1)
 
     async def greeting(self, deadline: float) -> Reply:
         self._alarm.set(deadline)
         await self._greeted
         if self._expected:
-            raise self._error
+            raise RelayError(*self._ending)
         return self._replies[0]
 
     async def ask(self, commands: Sequence[str], deadline: float) -> list[Reply]:
@@ -77,7 +77,7 @@ class Connection(asyncio.Protocol):
     def abort(self, kind: Failure = "dropped", problem: str = "closed the connection") -> None:
         if self.is_open:
             self.is_open = False
-            self._error = RelayError(kind, problem, self._replies if self._expected else ())
+            self._ending = kind, problem
             self._alarm.cancel()
             self._transport.abort()
             self._wake()
@@ -86,7 +86,7 @@ class Connection(asyncio.Protocol):
         self._write(wire, deadline)
         await self._expect(replies)
         if self._expected:
-            raise self._error
+            raise RelayError(*self._ending, self._replies)
         return self._replies
 
     async def _write_piece(self, wire: bytes, deadline: float) -> None:
@@ -98,7 +98,7 @@ class Connection(asyncio.Protocol):
         if monotonic() > deadline:
             self.abort("timeout", "could not be served in time")
         if not self.is_open:
-            raise self._error
+            raise RelayError(*self._ending)
         self._alarm.set(deadline)
         self._transport.write(wire)
 

@@ -106,7 +106,7 @@ class Postfix:
 
     def start(self):
         done = self.run("postfix", "start", check=False)
-        assert done.returncode == 0, done.stderr + self.log
+        assert done.returncode == 0, done.stderr + self.log[-2000:]
         wait_until(lambda: is_listening(self.port), "Postfix")
         return self
 
@@ -148,8 +148,7 @@ class Postfix:
 
     @property
     def log(self):
-        path = self.folder / "mail.log"
-        return path.read_text(errors="replace") if path.exists() else ""
+        return (self.folder / "mail.log").read_text(errors="replace")
 
     def run(self, program, *words, check=True):
         command = [require(program, "postfix"), "-c", self.config, *words]
@@ -157,6 +156,8 @@ class Postfix:
 
     def _write(self, main, master):
         (self.folder / "queue").mkdir()
+        (self.folder / "mail.log").touch()
+        shutil.chown(self.folder / "mail.log", "postfix")  # postsuper logs as that user
         self.config.mkdir()
         master = re.sub(r"(?m)^smtp(?= +inet)", f"127.0.0.1:{self.port}", master)
         files = {

@@ -19,7 +19,7 @@ from spamd.delivery.framing import PIECE_BYTES, DataDecoder
 from spamd.protocols.service import Service
 
 LONGEST_COMMAND = 8192  # Postfix takes 2,048, and adds parameters of its own
-LONGEST_BATCH = 256
+LONGEST_BATCH = 256  # commands answered in one write, before other sessions get a turn
 
 # aiosmtpd would print clients' commands, unescaped, among our log lines. Even when told not to,
 # it would search each of them twice for a password to hide.
@@ -50,7 +50,7 @@ class Wire(aiosmtpd.smtp.SMTP):
 
     def __dir__(self) -> list[str]:
         # aiosmtpd searches `dir(self)` for commands at every connection. Naming only ours keeps
-        # out AUTH, STARTTLS and VRFY, and saves a third of a short connection's time.
+        # out AUTH, STARTTLS and VRFY, and makes the search short.
         return [f"smtp_{verb}" for verb in self.verbs]
 
     def batch_goes_on(self) -> bool:
@@ -68,7 +68,7 @@ class Wire(aiosmtpd.smtp.SMTP):
         if self._socket.get_write_buffer_size():
             await self._writer.drain()
         if self._received:
-            await asyncio.sleep(0)  # a flood of commands must leave other sessions their turn
+            await asyncio.sleep(0)  # reading what is there already would not yield
         self._batched = 0
 
     async def pieces_of_data(self) -> AsyncIterator[bytes]:
@@ -84,7 +84,9 @@ class Wire(aiosmtpd.smtp.SMTP):
         if not self._socket.is_closing():
             self.answer(*last_words)
             self._write()
-            self._socket.abort() if self._socket.get_write_buffer_size() else self._socket.close()
+            self._socket.close()
+            if self._socket.get_write_buffer_size():
+                self._socket.abort()  # or a client that does not read would keep it open
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
 
@@ -92,9 +94,8 @@ class Wire(aiosmtpd.smtp.SMTP):
         if self._socket.is_closing():
             raise asyncio.CancelledError
         if self._unsent:
-            self._socket.write(
-                ("\r\n".join(self._unsent) + "\r\n").encode(errors="surrogateescape")
-            )
+            text = "\r\n".join(self._unsent) + "\r\n"
+            self._socket.write(text.encode(errors="surrogateescape"))
             self._unsent.clear()
 
     def _note_activity(self) -> None:
@@ -109,6 +110,11 @@ class Wire(aiosmtpd.smtp.SMTP):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
         super().connection_made(transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        # The cancelled task keeps its frames, a whole message among them, while we keep it.
+        self._handler_coroutine = None
 
     def data_received(self, data: bytes) -> None:
         self._note_activity()

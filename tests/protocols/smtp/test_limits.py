@@ -1,16 +1,18 @@
 """Sizes, recipients, memory and time are bounded, and one client cannot hold up another."""
 
+import gc
 import select
 import socket
 import threading
 import time
+import tracemalloc
 from contextlib import suppress
 
 import pytest
 
 from spamd.mail.editing import edit
 from tests.support.programs import wait_until
-from tests.support.proxy import HAM, codes, stuffed
+from tests.support.proxy import HAM, REJECTING, SPAM, codes, stuffed
 
 
 @pytest.mark.parametrize(("stage", "code"), [("after-queue", 451), ("before-queue", 552)])
@@ -81,6 +83,13 @@ def test_client_that_reads_no_replies_is_no_longer_read_while_others_are_served(
     assert proxy.send(HAM) == [250]
 
 
+def test_client_that_reads_no_replies_is_cut_off_in_the_end(proxy):
+    deaf = proxy.configure(limits={"silence_seconds": 1}).client()
+
+    with pytest.raises(ConnectionError):
+        deaf.socket.sendall(b"EHLO x\r\n" * 5_000_000)
+
+
 def test_next_hop_that_stops_reading_a_large_message_holds_up_nobody_else(proxy, next_hop):
     large = HAM + b"A line of a large attachment, give or take a few bytes.\r\n" * 300_000
     next_hop.stall_at("BODY", times=1)
@@ -113,3 +122,31 @@ def test_large_message_is_edited_without_holding_up_others(proxy, monkeypatch):
     assert proxy.send(HAM) == [250]
     may_finish.set()
     assert codes([client.reply()]) == [250]
+
+
+@pytest.mark.parametrize(
+    "ending", ["client leaves", "client gives up", "next hop fails", "no disk"]
+)
+def test_failed_message_is_freed_without_waiting_for_the_collector(proxy, next_hop, ending):
+    wire = stuffed(SPAM + b"x" * 8_000_000 + b"\r\n")
+    next_hop.hang_up_at("BODY")
+    if ending == "client gives up":
+        next_hop.stall_at("DATA")
+    elif ending == "no disk":
+        proxy.configure(policy=REJECTING).site.state_dir.write_text("not a folder")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        with proxy.client() as client:
+            client.begin(["a@example.net", "b@example.net"])
+            client.socket.sendall(memoryview(wire)[:-3] if ending == "client leaves" else wire)
+            if ending == "client gives up":
+                assert next_hop.stalled.wait(60)
+            elif ending != "client leaves":
+                assert client.reply().startswith("45")
+
+        wait_until(lambda: not proxy.service.sessions, "the session to end")
+        wait_until(lambda: tracemalloc.get_traced_memory()[0] < 4_000_000, "free memory", 20)
+    finally:
+        tracemalloc.stop()
+        gc.enable()

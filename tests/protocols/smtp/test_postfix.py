@@ -198,6 +198,10 @@ def test_port_that_sends_mail_back_to_the_filter_defers_it_before_it_can_bounce(
         assert "Mail loops through the spam filter" in reason
         assert postfix.mailboxes.accepted == []
 
+        postfix.run("postsuper", "-r", "ALL")  # the guide's remedy
+        postfix.run("postkick", "public", "pickup", "W")
+        assert postfix.mailboxes.wait_for(1)[0].content.endswith(sample.ham(108))
+
 
 def test_lmtp_lines_retry_only_the_recipient_that_failed(site):
     port, three = free_port(), ["a@example.net", "b@example.net", "c@example.net"]
