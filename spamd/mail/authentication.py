@@ -25,6 +25,13 @@ _CHECKED = {
 }
 # The site's server writes above all that the sender wrote, and above its own Received field.
 _END_OF_OUR_FIELDS = {b"received", b"from", b"to", b"subject", b"date", b"message-id"}
+# A delivered copy has more above them: the hand-back from our proxy, and the mail store's LMTP.
+# A sender's HELO name is one word, so it cannot make the border's field look like either.
+_LATER_HOP = re.compile(
+    rb"""\s*from\ spamd-filter\.\S*+\ \(\S++\ \[(?:127\.0\.0\.1|IPv6:::1)\]\)
+       | \s*from\ \S++(?:\ \([^()]*+\))?\s++by\ \S++\s++with\ LMTP\s""",
+    re.VERBOSE,
+)
 
 # Stricter than other reading: an odd spelling may have got past the border's removal of forgeries.
 _FIELD = re.compile(rb"([!-9;-~]++):(.*+(?:\n[ \t].*+)*)\n(?![ \t])")
@@ -109,7 +116,7 @@ def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
     while field := _FIELD.match(raw, position, MAX_BYTES):
         position = field.end()
         name = field[1].lower()
-        if name in _END_OF_OUR_FIELDS:
+        if name in _END_OF_OUR_FIELDS and not _LATER_HOP.match(field[2]):
             return
         if name == b"authentication-results":
             value = _without_comments(field[2].decode("utf-8", "replace").lower())

@@ -102,3 +102,22 @@ def test_vouching_needs_a_pass_for_an_aligned_domain(clauses, domain, vouches):
 )
 def test_from_address_is_the_one_unambiguous_address(value, address):
     assert from_address(read_mail(f"From: {value}\n\n".encode())) == address
+
+
+def test_a_delivered_copy_has_the_results_of_the_one_that_arrived():
+    later_hops = [
+        "Return-Path: <news@example.com>",
+        "Received: from mx.example.org ([127.0.0.1])\n\tby imap.example.org with LMTP\n\tid 1",
+        "Received: from spamd-filter.mx (localhost [127.0.0.1])\n\tby mx.example.org (Postfix)",
+        "X-Spam-Status: No",
+    ]
+    arrived = [f"{OURS} {PASS}", RECEIVED]
+
+    assert results(*later_hops, *arrived) == results(*arrived) is not None
+
+
+@pytest.mark.parametrize("helo", ["spamd-filter.mx", "x?by?y?with?LMTP"])
+def test_a_client_cannot_pose_as_a_later_hop(helo):
+    border = f"Received: from {helo} (localhost [192.0.2.1])\n\tby mx.example.org with ESMTP id 1"
+
+    assert results(border, f"{OURS} {PASS}") is None
