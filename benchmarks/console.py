@@ -19,6 +19,8 @@ from random import Random
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
+import psutil
+
 from benchmarks.corpus import load
 from spamd.cli.output import say, say_table
 from spamd.demo import sample
@@ -58,7 +60,7 @@ def main() -> None:
         costs.append((f"{arguments.rows:,} rows", *recording_cost(site.settings, mail)))
         say_table(("History", "Worker, ms of CPU a message", "Learner"), costs)
         say()
-        say_table(("Page", "Median, ms", "Slowest"), list(time_pages(site, newest)))
+        say_table(("Page", "Median, ms", "Slowest", "CPU"), time_pages(site, newest))
 
 
 def _mail(site: Site, corpus: Path | None) -> list[bytes]:
@@ -160,12 +162,12 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
         )
 
 
-def time_pages(site: Site, entry: Record) -> Iterator[tuple[str, str, str]]:
+def time_pages(site: Site, entry: Record) -> Iterator[tuple[str, ...]]:
     settings = site.settings
     for n in range(HELD):
         hold(settings, sample.spam(n), f"{n:020x}")
     site.run("password", stdin=PASSWORD.encode())
-    site.serve()
+    web = psutil.Process(site.serve().pids("web")[0])
     browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
 
     def fetch(path: str, **form: str) -> str:
@@ -180,12 +182,13 @@ def time_pages(site: Site, entry: Record) -> Iterator[tuple[str, str, str]]:
     fetch("/login", password=PASSWORD, csrf_token=token("/login"))
     check = {"text": sample.spam(999).decode(), "csrf_token": token("/check")}
     for name, path in _pages(entry).items():
-        times = []
+        times, cpu = [], sum(web.cpu_times()[:2])
         for _ in range(REPEATS):
             started = time.perf_counter()
             fetch(path, **check if path == "/check" else {})
             times.append(1000 * (time.perf_counter() - started))
-        yield name, f"{statistics.median(times):.0f}", f"{max(times):.0f}"
+        cpu = 1000 * (sum(web.cpu_times()[:2]) - cpu) / REPEATS
+        yield name, f"{statistics.median(times):.0f}", f"{max(times):.0f}", f"{cpu:.0f}"
 
 
 def _pages(entry: Record) -> dict[str, str]:

@@ -86,7 +86,8 @@ def drop_texts(connection: Connection, kept: Sequence[str], start: int, limit: i
     """Among `limit` texts, delete those whose verdict is not `kept`. Returns where to go on."""
     stretch = [texts.c.moment >= start]
     following = select(texts.c.moment).where(*stretch).order_by(texts.c.moment).offset(limit)
-    if end := connection.scalar(following.limit(1)):
+    end: int | None = connection.scalar(following.limit(1))
+    if end:
         stretch.append(texts.c.moment < end)
     allowed = exists().where(entries.c.moment == texts.c.moment, entries.c.verdict.in_(kept))
     connection.execute(delete(texts).where(*stretch, ~allowed))
