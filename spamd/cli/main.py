@@ -3,6 +3,7 @@
 A fault that the operator can mend ends in one line on standard error, never in a traceback.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -17,7 +18,8 @@ from spamd.text import printable
 def main() -> int:
     # Our arrays are small: a pool of BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    arguments = build_parser().parse_command(sys.argv[1:])
+    gc.disable()  # imports make many objects and no garbage
+    arguments = build_parser(sys.argv[1:]).parse_command(sys.argv[1:])
     try:
         code = _run(arguments) or 0
         sys.stdout.flush()
@@ -31,6 +33,7 @@ def main() -> int:
             raise
         print(f"spamd: {printable(describe(error))}", file=sys.stderr)
         return int(arguments.failure_code or getattr(error, "exit_code", 1))
+    gc.freeze()  # spares a last collection of all that is about to vanish
     return code
 
 
@@ -41,5 +44,7 @@ def _run(arguments: Namespace) -> int | None:
     settings = load_settings(arguments.settings_file) if arguments.needs_settings else None
     module, _, function = arguments.run.partition(":")
     command = getattr(import_module(f"spamd.cli.commands.{module}"), function or "run")
+    gc.freeze()
+    gc.enable()
     code: int | None = command(arguments, settings)
     return code

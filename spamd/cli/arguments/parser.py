@@ -1,11 +1,16 @@
 """The whole command line, put together from its topics."""
 
+from collections.abc import Sequence
+from importlib import import_module
+
 from spamd import __version__
-from spamd.cli.arguments import evaluation, filtering, history, pipe, quarantine, setup, training
 from spamd.cli.arguments.syntax import Commands, Parser
 
+TOPICS = ("filtering", "pipe", "training", "history", "quarantine", "evaluation", "setup")
 
-def build_parser() -> Parser:
+
+def build_parser(words: Sequence[str] = ()) -> Parser:
+    """Stops at the topic of the command that `words` name, since some run for every message."""
     parser = Parser(prog="spamd", description="A Bayesian spam filter for mail servers.")
     parser.add_argument(
         "--config",
@@ -15,6 +20,9 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"spamd {__version__}")
     parser.set_defaults(needs_settings=True)
     commands = Commands(parser)
-    for topic in (filtering, pipe, training, history, quarantine, evaluation, setup):
-        topic.add_commands(commands)
+    named = words[2:3] if "--config" in words[:1] else words[:1]
+    for topic in TOPICS:
+        import_module(f"spamd.cli.arguments.{topic}").add_commands(commands)
+        if named and named[0] in commands:
+            break
     return parser

@@ -36,6 +36,9 @@ class Commands:
     def __init__(self, parent: Parser) -> None:
         self._parsers = parent.add_subparsers(metavar="COMMAND", required=True)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._parsers.choices
+
     def add(self, name: str, summary: str, *, run: str | None = None) -> Parser:
         """`run` is `MODULE` or `MODULE:FUNCTION` under `cli/commands`; by default, the name."""
         parser = self._parsers.add_parser(name, help=summary, description=summary)
