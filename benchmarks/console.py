@@ -20,6 +20,7 @@ from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import psutil
+from sqlalchemy import text
 
 from benchmarks.corpus import load
 from spamd.cli.output import say, say_table
@@ -116,7 +117,7 @@ def fill(settings: Settings, rows: int) -> Record:
             with database.writing() as connection:
                 history.append(connection, rows_of(records, settings))
         with database.writing() as connection:
-            connection.exec_driver_sql("UPDATE history SET corrected = true WHERE size % 300 = 0")
+            connection.execute(text("UPDATE history SET corrected = true WHERE size % 300 = 0"))
             if settings.database:  # as the server would have done by now
                 connection.exec_driver_sql("ANALYZE")
     return next(record for record in reversed(records) if record.extract)

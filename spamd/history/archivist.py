@@ -23,7 +23,7 @@ from spamd.store import history
 from spamd.store.database import Database, open_database
 from spamd.store.history_tables import BANDS, HOUR, Role, position_among_bands
 
-# In seconds. A transaction costs as much as 30 records, so they are gathered for a while.
+# In seconds. A transaction costs far more than a record, so records are gathered for a while.
 ROUND = 1
 RETRY_AFTER = 5
 EXPIRE_EVERY = 60

@@ -54,9 +54,9 @@ decode_records = msgpack.Decoder(list[Record]).decode
 def likeness(extract: Extract) -> int:
     """Finds a message's verdicts when a lesson on it comes, which for most mail is never.
 
-    Its identity would too, but that reads the whole message: thirty times the work, or far more.
+    Its identity would too, but that reads the whole message: ten times the work, or far more.
     """
-    found = _MESSAGE_ID.search("\n" + extract.header)
+    found = _MESSAGE_ID.search(extract.header)
     parts = (found[1] if found else "", extract.sender, extract.subject, extract.text[:100])
     return xxh3_64_intdigest("\n".join(map(str.strip, parts)).encode()) >> 1
 

@@ -79,6 +79,7 @@ def search(connection: Connection, query: Query, limit: int) -> Page:
     horizon = None
     if others := [*indexed[1:], *_word_conditions(query)]:
         horizon = connection.scalar(index.offset(SCANNED_AT_ONCE - 1).limit(1))
+        others.append(entries.c.moment.between(horizon or query.since, query.before))
         stretch = index.limit(SCANNED_AT_ONCE).subquery()
         matches = exists().where(entries.c.moment == stretch.c.moment, *others)
         index = select(stretch.c.moment).where(matches).order_by(stretch.c.moment.desc())

@@ -158,7 +158,8 @@ def test_keyboard_alone_reviews_a_message_and_logs_out(site, page, send):
         page.keyboard.press("Enter")
     tab_to(page, page.locator(f"[value='{id}']"))
     page.keyboard.press("Space")
-    page.keyboard.press("Enter")  # must not press the form's first button, "Mark as ham"
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Mark as ham", exact=True)).to_be_focused()
     tab_to(page, page.get_by_role("button", name="Mark as spam", exact=True))
     page.keyboard.press("Enter")
 

@@ -1,4 +1,4 @@
-// A convenience for long lists: select all, and count the selection. Pages work without it.
+// Conveniences for selecting in long lists. The pages work without them.
 for (const form of document.querySelectorAll("form.selection")) {
   const all = form.querySelector(".select-all");
   const boxes = [...form.querySelectorAll("input[name=id]")];
@@ -16,6 +16,12 @@ for (const form of document.querySelectorAll("form.selection")) {
   form.addEventListener("change", (event) => {
     if (event.target === all) for (const box of boxes) box.checked = all.checked;
     update();
+  });
+  // The buttons may be a hundred tab stops away from the row that was just ticked.
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.target.type !== "checkbox") return;
+    event.preventDefault();
+    form.querySelector(".toolbar button").focus();
   });
   addEventListener("pageshow", update);
   update();
