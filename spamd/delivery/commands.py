@@ -10,8 +10,8 @@ _QUOTED = r'"(?:[^"\\]|\\.)*+"?+'
 # Before its queue, Postfix passes on whatever it tolerates: display names, quotes, no brackets.
 _PATH = re.compile(
     rf"""(?i:MAIL\ FROM|RCPT\ TO) \s*+ : \s*+
-    (?: (?:{_QUOTED}|[^"<=])*+ < (?P<inside> (?:{_QUOTED}|[^>])*+ ) >
-      | <?+ (?P<bare> (?:{_QUOTED}|\S)++ ) )""",
+    (?: (?:[^"<=]++|{_QUOTED})*+ < (?P<inside> (?:[^">]++|{_QUOTED})*+ ) >
+      | <?+ (?P<bare> (?:[^"\s]++|{_QUOTED})++ ) )""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"\+([0-9A-F]{2})")

@@ -29,7 +29,7 @@ class Connection(asyncio.Protocol):
         self.awaits_content = False
         self.is_open = True
         self._alarm = Alarm(self._time_out)
-        self._unread = b""
+        self._unread = ""
         self._replies: list[Reply] = []
         self._expected = 0
         self._waiter: asyncio.Future[None] | None = None
@@ -120,6 +120,9 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
+    def eof_received(self) -> None:
+        self.abort()  # `connection_lost` comes a turn later, when a message may have been sent
+
     def connection_lost(self, error: Exception | None) -> None:
         self.abort()
 
@@ -132,7 +135,7 @@ class Connection(asyncio.Protocol):
             self._wake()
 
     def data_received(self, data: bytes) -> None:
-        text = (self._unread + data).decode(errors="surrogateescape")
+        text = self._unread + data.decode(errors="surrogateescape")
         position = 0
         while found := _REPLY.match(text, position):
             reply = Reply(found[1])
@@ -144,12 +147,12 @@ class Connection(asyncio.Protocol):
             self._replies.append(reply)
             self._expected -= 1
             position = found.end()
-        self._unread = text[position:].encode(errors="surrogateescape")
-        if self._unread and not self._may_become_reply(text[position:]):
-            self.abort("dropped", f"does not speak SMTP: {text[position:][:80]!r}")
+        self._unread = text[position:]
+        if self._unread and not self._may_become_reply():
+            self.abort("dropped", f"does not speak SMTP: {self._unread[:80]!r}")
         elif not self._expected:
             self._wake()
 
-    def _may_become_reply(self, text: str) -> bool:
-        is_due = self._expected > 0 and len(text) <= LONGEST_REPLY
-        return is_due and _UNFINISHED_REPLY.fullmatch(text) is not None
+    def _may_become_reply(self) -> bool:
+        is_due = self._expected > 0 and len(self._unread) <= LONGEST_REPLY
+        return is_due and _UNFINISHED_REPLY.fullmatch(self._unread) is not None

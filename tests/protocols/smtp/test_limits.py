@@ -37,8 +37,9 @@ def test_mail_is_deferred_while_others_fill_the_memory(proxy, counted):
     hog = proxy.client()
     hog.begin()
     hog.socket.sendall(b"x" * 99_990)
+    wait_until(lambda: proxy.service._bytes_in_flight == 99_990, "the memory to fill")
 
-    wait_until(lambda: proxy.send(HAM) == [452], "the memory to fill")
+    assert proxy.send(HAM) == [452]
     assert counted("spamd_deferred_total", reason="overload") == 1
     hog.close()
     wait_until(lambda: proxy.send(HAM) == [250], "the memory to be free")
