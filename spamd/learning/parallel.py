@@ -35,7 +35,7 @@ def map_chunks(function: Callable[[T], R], chunks: Iterable[Sequence[T]]) -> Ite
 
 class _Fork(Generic[T, R]):
     def __init__(self, function: Callable[[T], R], chunk: Sequence[T], start: bool) -> None:
-        self._work = lambda: list(map(function, chunk))
+        self._work: Callable[[], list[R]] = lambda: list(map(function, chunk))
         self._pid = None
         if not start:
             return

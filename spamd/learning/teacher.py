@@ -146,6 +146,7 @@ class Teacher:
         with self._database.reading() as connection:
             users = ledger.user_totals(connection, scope or None)
         spam, ham = users.get(scope, (0, 0)) if scope else (summary.spam, summary.ham)
+        suits = state.suits(self._tokenizer.fingerprint)
         return Status(
             spam=spam,
             ham=ham,
@@ -154,8 +155,7 @@ class Teacher:
             user_lessons=sum(map(sum, users.values())),
             rebuilt_at=state.base_summary.updated_at if state.base_summary else None,
             lessons_since_rebuild=state.new_lessons,
-            needs_rebuild=state.rebuild_requests > 0
-            or not state.suits(self._tokenizer.fingerprint),
+            needs_rebuild=state.rebuild_requests > 0 or not suits,
         )
 
     def _new_lessons(

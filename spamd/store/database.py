@@ -126,13 +126,15 @@ class Sqlite(Database):
             """
         )
 
-    def _connected(self) -> AbstractContextManager[Connection]:
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
         # Open connections would go on writing to a file that was deleted or moved away.
         if not self._file.exists() or self._file.stat().st_ino != self._inode:
             self.engine.dispose()
             self._inode = private_file(self._file).stat().st_ino
             self.prepare()
-        return super()._connected()
+        with super()._connected() as connection:
+            yield connection
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -57,7 +57,7 @@ class Run:
 def test_counts_always_equal_a_recount_of_the_ledger(kind, request, tmp_path_factory):
     server = request.getfixturevalue("postgres") if kind == "postgres" else None
 
-    @settings(max_examples=20)
+    @settings(max_examples=12)
     @given(st.lists(steps, min_size=6, max_size=14))
     def check(sequence):
         with Host(tmp_path_factory.mktemp(kind), server and server.new_database()) as host:

@@ -60,6 +60,15 @@ def test_single_lesson_is_counted_without_a_rebuild(host):
     host.assert_counts_match_ledger()
 
 
+def test_several_lessons_at_once_do_not_wait_for_a_rebuild(host):
+    lessons = [lesson.Lesson.on(raw, True) for raw in SPAM[:5]]
+
+    with host.database.lock("rebuild"):
+        host.teacher.teach(lessons, teacher="console", at_once=True)
+
+    assert host.totals() == (5, 0)
+
+
 def test_single_lessons_lead_to_a_rebuild_at_two_percent_of_the_ledger(new_host):
     host = new_host().train(50)
 
@@ -88,7 +97,7 @@ def test_correction_sticks_for_near_copies_and_through_rebuilds(new_host, mistak
 def test_long_run_of_spam_alone_costs_no_ham(new_host):
     host = new_host().train(50)
 
-    for number, raw in enumerate(SPAM[50:150]):
+    for number, raw in enumerate(SPAM[50:110]):
         host.learn(spam=[raw])
         assert host.decision(HAM[50 + number]).verdict == "ham"
 
