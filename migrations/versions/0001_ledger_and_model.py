@@ -38,16 +38,14 @@ def upgrade() -> None:
         sa.Column("id", Id, primary_key=True, autoincrement=False),
         sa.Column("spam", sa.Integer, nullable=False),
         sa.Column("ham", sa.Integer, nullable=False),
-        sa.Column("weight", sa.REAL, nullable=False),
-        sa.Column("variance", sa.REAL, nullable=False),
+        sa.Column("weight", sa.Double, nullable=False),
     )
     op.create_table(
         "recent_tokens",
         sa.Column("id", Id, primary_key=True, autoincrement=False),
         sa.Column("spam", sa.Integer, nullable=False),
         sa.Column("ham", sa.Integer, nullable=False),
-        sa.Column("weight", sa.REAL, nullable=False),
-        sa.Column("variance", sa.REAL, nullable=False),
+        sa.Column("weight", sa.Double, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),
         sa.Index("recent_tokens_by_generation", "generation"),
     )

@@ -1,40 +1,129 @@
 """The adaptive method: the evidence of token counts, plus a learned correction.
 
-Does no I/O and knows nothing about mail.
+Each kind of token casts a vote between -1 and 1: the sum of its tokens' evidence, over the sum of
+their strengths. A long message is thus no surer than a short one that is as one-sided. Learned
+weights then correct what counts get wrong, which is that tokens are not independent. The result is
+a margin, which training pushes beyond 1 for spam and -1 for ham.
+
+Does no I/O and knows nothing about mail. docs/scorer.md has the measurements behind the constants.
 """
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.bayes.tokens import Ids, kind_edges
+from spamd.bayes.table import Rows
+from spamd.bayes.tokens import PLACES, STRETCHES, Kind
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.float64]
 
-DOUBT = 0.05
-SLOPE = 6.0
+# A token's evidence is the log of its frequency in spam over that in ham.
+SMOOTHING = 0.05  # of a lesson, added to both frequencies
+NOVELTY = 0.2  # added to all evidence: a site's ham repeats itself more than its spam does
+BASE_STRENGTH = 0.8  # a token's strength is this plus the size of its evidence
+
+VOTE = 0.93  # what a unanimous kind adds to the margin
+DAMPING = 40.0  # added to the strengths, so that a few tokens cannot be unanimous
+
+# A pitch padded with innocent text is still a start or an end of the message. Each of those is
+# weighed too, with the header, and the highest margin stands.
+PASSAGE_HANDICAP = 0.9
+PASSAGE_DAMPING = 80.0
+
+CAUTION = 0.27  # keeps a message of very few tokens from getting huge weights
+
+# From margin to log odds. Doubt shrinks with the square root of the number of lessons.
+SPAM_LOG_ODDS = math.log(0.9 / 0.1)
+SPAM_MARGIN = 0.33  # what a probability of 0.9 takes, given endless lessons
+DOUBT = 2.2  # how much more it takes with few of either label
+IMBALANCE = 4.3  # how far all margins drift toward the label that has more lessons
+FEW_LESSONS = 50  # fewer than this are doubted no further
 
 
-def evidence(spam: Floats, ham: Floats, spam_lessons: int, ham_lessons: int) -> Floats:
-    """The log odds that each token gives on its own; 0 for one never seen."""
-    seen = spam + ham
-    in_spam, in_ham = spam / max(spam_lessons, 1), ham / max(ham_lessons, 1)
-    spammy = seen * in_spam / (in_spam + in_ham + 1e-20)
-    return np.log((DOUBT + spammy) / (DOUBT + np.maximum(seen - spammy, 0)))
+def _passages() -> Floats:
+    """A column for the whole text and for each start and end: 1 for the places that it covers."""
+    cuts = range(1, STRETCHES)
+    spans = [(0, STRETCHES), *((0, cut) for cut in cuts), *((cut, STRETCHES) for cut in cuts)]
+    passages = np.zeros((PLACES, len(spans)))
+    for column, (start, end) in enumerate(spans):
+        passages[start:end, column] = 1
+    passages[STRETCHES] = 1
+    return passages
 
 
-def features(ids: Ids, odds: Floats) -> tuple[Floats, Floats]:
-    """What each token's counts add to the margin, and what its weight is multiplied by."""
-    edges = kind_edges(ids)[[0, 1, 3, 4]]
-    sizes = np.diff(edges)
-    inputs = 1 + np.abs(odds)
-    squares = np.diff(np.concatenate([[0], (inputs * inputs).cumsum()])[edges])
-    inputs *= np.repeat((3 * (120 + squares)) ** -0.5, sizes)
-    return (odds * np.repeat(0.5 / (sizes + 30), sizes)).astype(np.float32), inputs
+_PASSAGES = _passages()
+_IS_PART = ~_PASSAGES.all(axis=0)
+_HANDICAPS = PASSAGE_HANDICAP * _IS_PART
+_DAMPINGS = np.array(
+    [np.where(_IS_PART & (kind != Kind.HEADER), PASSAGE_DAMPING, DAMPING) for kind in Kind]
+)
+_VOTES = np.full(len(Kind), VOTE)
+_BINS = len(Kind) * PLACES
 
 
-def update(weight: Floats, variance: Floats, inputs: Floats, shortfall: float) -> None:
-    """One AROW step."""
-    step = variance * inputs
-    rate = 1 / (0.1 + float(step @ inputs))
-    weight += shortfall * rate * step
-    variance -= rate * step * step
+class Scale(NamedTuple):
+    """All that depends only on how many lessons of each label there are."""
+
+    in_spam: Floats  # by a token's count, the log of its frequency
+    in_ham: Floats
+    even: float  # the margin of even odds
+    slope: float  # log odds for each unit of margin
+
+
+@lru_cache(maxsize=2)
+def scale_for(spam: int, ham: int) -> Scale:
+    novelty = NOVELTY if spam and ham else 0
+    spam, ham = max(spam, 1), max(ham, 1)
+    smoothing = SMOOTHING / math.sqrt(spam * ham)
+    spam_doubt, ham_doubt = (max(lessons, FEW_LESSONS) ** -0.5 for lessons in (spam, ham))
+    return Scale(
+        in_spam=np.log(np.arange(spam + 1) / spam + smoothing) + novelty,
+        in_ham=np.log(np.arange(ham + 1) / ham + smoothing),
+        even=IMBALANCE * (ham_doubt - spam_doubt),
+        slope=SPAM_LOG_ODDS / (SPAM_MARGIN + DOUBT * max(spam_doubt, ham_doubt)),
+    )
+
+
+class Weighing:
+    """The margin of one message, given the rows and the places of its tokens."""
+
+    def __init__(self, rows: Rows, places: NDArray[np.uint8], scale: Scale) -> None:
+        self._scale = scale
+        self._places = bins = places.astype(np.intp)
+        self._evidence = evidence = scale.in_spam.take(rows["spam"], mode="clip")
+        evidence -= scale.in_ham.take(rows["ham"], mode="clip")
+        self._strengths = strengths = np.abs(evidence) + BASE_STRENGTH
+        self._corrections = corrections = strengths * rows["weight"]
+
+        by_place = np.concatenate(
+            [np.bincount(bins, values, _BINS) for values in (evidence, strengths, corrections)]
+        )
+        # Each sum has a row for each kind and a column for each passage.
+        sums = by_place.reshape(-1, PLACES).dot(_PASSAGES).reshape(3, len(Kind), -1)
+        self._totals = totals = sums[1] + _DAMPINGS
+        self._shares = shares = totals[:, 0] ** -0.5
+        margins = _VOTES.dot(sums[0] / totals) + shares.dot(sums[2]) - _HANDICAPS
+        self._passage = margins.argmax()
+        self.margin: float = margins.item(self._passage)
+        self.log_odds = scale.slope * (self.margin - scale.even)
+
+    def contributions(self) -> Floats:
+        """What each token adds to the log odds."""
+        slope = self._scale.slope
+        votes = self._by_token(slope * VOTE / self._totals[:, self._passage])
+        return votes * self._evidence + self._by_token(slope * self._shares) * self._corrections
+
+    def step_to(self, margin: float) -> Floats:
+        """The least change to the weights that gives this passage nearly that margin.
+
+        It is the passive-aggressive step of Crammer and others (JMLR 7, 2006).
+        """
+        inputs = self._by_token(self._shares) * self._strengths
+        return inputs * ((margin - self.margin) / (CAUTION + float(inputs.dot(inputs))))
+
+    def _by_token(self, by_kind: Floats) -> Floats:
+        """Each token's value, or 0 if it lies outside the deciding passage."""
+        return np.multiply.outer(by_kind, _PASSAGES[:, self._passage]).take(self._places)

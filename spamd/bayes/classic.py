@@ -31,7 +31,7 @@ def classic_score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Sco
     likelihoods = _likelihoods(rows, model.summary, settings)
     spam, ham = posterior(_priors(model.summary, settings), likelihoods, log=True)
     ratios = likelihoods[:, 0] / likelihoods[:, 1]
-    return Score(spam - ham, ids, np.log(ratios).astype(np.float32), rows)
+    return Score(spam - ham, ids, lambda: np.log(ratios), rows)
 
 
 def odds(model: Model, tokens: Tokens, settings: ScorerSettings) -> tuple[float, float]:

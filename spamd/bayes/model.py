@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from spamd.bayes.table import ROW, Rows, Table
+from spamd.bayes.table import ROW, Rows, Table, in_order, merge_rows
 from spamd.bayes.tokens import Ids, Kind, kind_edges
 
 __all__ = ["ROW", "Model", "Rows", "Summary", "Tally", "merge_rows"]
@@ -25,6 +25,9 @@ class Tally(msgspec.Struct, frozen=True, array_like=True):
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.tokens + other.tokens, self.spam + other.spam, self.ham + other.ham)
 
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.tokens - other.tokens, self.spam - other.spam, self.ham - other.ham)
+
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """Everything in a model but its rows. Whoever stores the model sets the last three fields."""
@@ -34,7 +37,6 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     tokens: int = 0
     tokenizer: str = ""  # its fingerprint
     tallies: tuple[Tally, ...] = (Tally(),) * len(Kind)
-    offset: float = 0.0  # added to every margin
     generation: int = 0
     base_generation: int = 0  # of the last rebuild
     updated_at: float = 0.0
@@ -53,7 +55,7 @@ class Model:
     @classmethod
     def from_rows(cls, rows: Rows, summary: Summary) -> Self:
         """A model of `rows`, which may come in any order."""
-        return cls(summary, Table(_sorted(rows)))
+        return cls(summary, Table(in_order(rows)))
 
     @classmethod
     def empty(cls, fingerprint: str) -> Self:
@@ -61,32 +63,19 @@ class Model:
 
     def with_changes(self, rows: Rows, summary: Summary) -> "Model":
         """This model, with `rows` added or in place of those of the same ids."""
-        changes = merge_rows(self.overlay.rows, rows) if self.overlay else _sorted(rows)
+        changes = merge_rows(self.overlay.rows, rows) if self.overlay else in_order(rows)
         return Model(summary, self.base, Table(changes))
 
     def lookup(self, ids: Ids) -> Rows:
         """The row of each id; all zeros for a token that was never seen."""
         rows = self.base.lookup(ids)
         if self.overlay:
-            changed = self.overlay.lookup(ids)
-            np.putmask(rows, changed["id"] == ids, changed)
+            self.overlay.overwrite(rows, ids)
         return rows
 
     def rows(self) -> Rows:
         """All rows, sorted by id."""
         return merge_rows(self.base.rows, self.overlay.rows) if self.overlay else self.base.rows
-
-
-def merge_rows(rows: Rows, changes: Rows) -> Rows:
-    """Sorted `rows`, with `changes` added or in place of the rows of the same ids."""
-    changes = _sorted(changes)
-    if not len(rows):
-        return changes
-    places = rows["id"].searchsorted(changes["id"])
-    is_new = rows.take(places, mode="clip")["id"] != changes["id"]
-    merged = np.insert(rows.view(_OPAQUE), places[is_new], changes.view(_OPAQUE)[is_new]).view(ROW)
-    merged[places + is_new.cumsum() - is_new] = changes
-    return merged
 
 
 def tally(rows: Rows) -> tuple[Tally, ...]:
@@ -95,12 +84,3 @@ def tally(rows: Rows) -> tuple[Tally, ...]:
     return tuple(
         Tally(len(part), int(part["spam"].sum()), int(part["ham"].sum())) for part in parts
     )
-
-
-# NumPy copies a record field by field, but plain bytes in one move.
-_OPAQUE = np.dtype((np.void, ROW.itemsize))
-
-
-def _sorted(rows: Rows) -> Rows:
-    ids = rows["id"]
-    return rows if (ids[:-1] < ids[1:]).all() else rows.take(ids.argsort())

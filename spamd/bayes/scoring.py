@@ -1,12 +1,12 @@
 """Score a message's tokens by the chosen method, and remember which tokens decided."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from spamd.bayes import adaptive
-from spamd.bayes.adaptive import Floats
+from spamd.bayes.adaptive import Floats, Weighing, scale_for
 from spamd.bayes.model import Model, Rows
 from spamd.bayes.tokens import Ids, Tokens
 from spamd.settings.scorer import ScorerSettings
@@ -18,7 +18,7 @@ DECIDER = np.dtype([("id", "<u8"), ("weight", "<f4"), ("spam", "<u4"), ("ham", "
 class Score(NamedTuple):
     log_odds: float
     ids: Ids
-    contributions: Floats  # what each of `ids` added to the log odds
+    contributions: Callable[[], Floats]  # what each of `ids` added to the log odds
     rows: Rows  # and its counts
 
     @property
@@ -31,30 +31,26 @@ class Score(NamedTuple):
         n = min(n, len(self.ids))
         if not n:
             return b""
-        chosen = np.abs(self.contributions).argpartition(-n)[-n:]
+        contributions = self.contributions()
+        chosen = np.abs(contributions).argpartition(-n)[-n:]
         rows = self.rows.take(chosen)
         deciders = np.empty(n, DECIDER)
-        deciders["id"], deciders["weight"] = self.ids[chosen], self.contributions[chosen]
+        deciders["id"], deciders["weight"] = self.ids[chosen], contributions[chosen]
         deciders["spam"], deciders["ham"] = rows["spam"], rows["ham"]
         return deciders.tobytes()
 
 
-def score(model: Model, tokens: Tokens, settings: ScorerSettings, shift: float = 0.0) -> Score:
-    """How likely the message is spam. `shift` is further evidence, in log odds."""
+def score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Score:
+    """How likely the message is spam."""
     if settings.method == "adaptive":
-        found = adaptive_score(model, tokens)
-    else:
-        from spamd.bayes.classic import classic_score  # which needs Score from here
+        return adaptive_score(model, tokens)
+    from spamd.bayes.classic import classic_score  # which needs Score from here
 
-        found = classic_score(model, tokens, settings)
-    return found._replace(log_odds=found.log_odds + shift) if shift else found
+    return classic_score(model, tokens, settings)
 
 
 def adaptive_score(model: Model, tokens: Tokens) -> Score:
-    summary, rows = model.summary, model.lookup(tokens.ids)
-    spam, ham = rows["spam"].astype(np.float32), rows["ham"].astype(np.float32)
-    counted, inputs = adaptive.features(
-        tokens.ids, adaptive.evidence(spam, ham, summary.spam, summary.ham)
-    )
-    contributions = adaptive.SLOPE * (counted + rows["weight"] * inputs)
-    return Score(float(contributions.sum()) + summary.offset, tokens.ids, contributions, rows)
+    rows = model.lookup(tokens.ids)
+    scale = scale_for(model.summary.spam, model.summary.ham)
+    weighing = Weighing(rows, tokens.places, scale)
+    return Score(weighing.log_odds, tokens.ids, weighing.contributions, rows)

@@ -11,17 +11,18 @@ import msgspec
 import numpy as np
 
 from spamd.bayes.model import Model, Summary
-from spamd.bayes.table import ROW, Rows, Table
+from spamd.bayes.table import ROW, Rows, Table, directory_size, in_order
 from spamd.errors import SpamdError, describe
 from spamd.files import replacing
 
 BASE = "base"
 OVERLAY = "overlay"
 
-_MAGIC = b"spamd-model"
-_VERSION = 1
-# Magic, version, number of rows, length of the summary. The rows and the summary follow.
-_HEAD = struct.Struct("<12sIQQ")
+_FORMAT = b"spamd snapshot 2"
+_HEAD = struct.Struct("<16sQ")  # the format and the number of rows; then rows, directory, summary
+_OFTEN = 255  # pruning tells no higher counts apart
+
+_Stamp = tuple[int, int, int] | None
 
 
 class SnapshotError(SpamdError):
@@ -30,19 +31,23 @@ class SnapshotError(SpamdError):
 
 def write_base(folder: Path, model: Model, token_limit: int) -> None:
     """Publish `model`, without its rarest tokens if it has more than `token_limit`."""
-    _write(folder / BASE, _commonest(model.rows(), token_limit), model.summary, durable=True)
+    table = Table(model.rows()) if model.overlay else model.base
+    if len(table) > token_limit:
+        table = Table(_commonest(table.rows, token_limit))
+    _write(folder / BASE, table, model.summary)
     (folder / OVERLAY).unlink(missing_ok=True)
 
 
 def write_overlay(folder: Path, changed_rows: Rows, summary: Summary) -> None:
     """Publish all rows that changed since the base of the same `base_generation` was written."""
-    _write(folder / OVERLAY, Model.from_rows(changed_rows, summary).rows(), summary, durable=True)
+    _write(folder / OVERLAY, Table(in_order(changed_rows)), summary)
 
 
 class SnapshotReader:
     def __init__(self, folder: Path) -> None:
         self._paths = folder / BASE, folder / OVERLAY
-        self._stamps: object = [None, None]
+        self._stamps: list[_Stamp] = [None, None]
+        self._base: Model | None = None
         self.model: Model | None = None
 
     def refresh(self) -> bool:
@@ -51,10 +56,12 @@ class SnapshotReader:
             stamps = [_stamp(path) for path in self._paths]
             if stamps == self._stamps:
                 return False
-            base, overlay = map(_read, self._paths)
+            # Mapping the same base again would make every worker fault all its pages in again.
+            base = self._base if stamps[0] == self._stamps[0] else _read(self._paths[0])
+            overlay = _read(self._paths[1])
         except OSError as error:
             raise SnapshotError(describe(error)) from error
-        self._stamps = stamps
+        self._stamps, self._base = stamps, base
         if base is None:
             return False
         if overlay and _follows(overlay.summary, base.summary):
@@ -67,7 +74,7 @@ def _follows(overlay: Summary, base: Summary) -> bool:
     return overlay.base_generation == base.base_generation and overlay.generation >= base.generation
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _stamp(path: Path) -> _Stamp:
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -76,31 +83,36 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 def _commonest(rows: Rows, limit: int) -> Rows:
-    if len(rows) <= limit:
-        return rows
-    seen = rows["spam"] + rows["ham"]
-    return rows[np.sort(np.argsort(~seen, kind="stable")[:limit])]
+    """The `limit` rows that most lessons held; among equals, an even sample of every kind."""
+    seen = np.minimum(rows["spam"] + rows["ham"], _OFTEN).astype(np.uint8)
+    least = int(np.sort(seen, kind="stable")[-limit])
+    is_kept = seen > least
+    ties = (seen == least).nonzero()[0]
+    room = limit - np.count_nonzero(is_kept)
+    is_kept[ties[np.arange(room) * len(ties) // room]] = True
+    return rows.compress(is_kept)
 
 
-def _write(path: Path, rows: Rows, summary: Summary, durable: bool) -> None:
-    packed = msgspec.json.encode(summary)
-    with replacing(path, durable=durable) as file:
-        file.write(_HEAD.pack(_MAGIC, _VERSION, len(rows), len(packed)))
-        file.write(rows.data)
-        file.write(packed)
+def _write(path: Path, table: Table, summary: Summary) -> None:
+    with replacing(path) as file:
+        file.write(_HEAD.pack(_FORMAT, len(table)))
+        file.write(table.rows.data)
+        file.write(table.directory.data)
+        file.write(msgspec.json.encode(summary))
 
 
 def _read(path: Path) -> Model | None:
     try:
         with path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        magic, version, count, size = _HEAD.unpack_from(data)
-        if (magic.rstrip(b"\0"), version) != (_MAGIC, _VERSION):
+        written_as, count = _HEAD.unpack_from(data)
+        if written_as != _FORMAT:
             raise SnapshotError(f"{path} is not a model of this version; run `spamd retrain`")
         rows = np.frombuffer(data, ROW, count, _HEAD.size)
-        summary = msgspec.json.decode(data[_HEAD.size + rows.nbytes :], type=Summary)
+        directory = np.frombuffer(data, "<u4", directory_size(count), _HEAD.size + rows.nbytes)
+        end = _HEAD.size + rows.nbytes + directory.nbytes
+        return Model(msgspec.json.decode(data[end:], type=Summary), Table(rows, directory))
     except FileNotFoundError:
         return None
-    except (ValueError, struct.error, msgspec.DecodeError):
+    except (ValueError, OverflowError, struct.error, msgspec.DecodeError):
         raise SnapshotError(f"{path} is cut short or damaged; run `spamd retrain`") from None
-    return Model(summary, Table(rows))

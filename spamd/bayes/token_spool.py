@@ -11,7 +11,7 @@ import numpy as np
 
 from spamd.bayes.tokens import Tokens
 
-MEMORY_LIMIT = 96 * 2**20  # about 10,000 lessons
+MEMORY_LIMIT = 80 * 2**20  # about 7,500 lessons
 
 
 class TokenSpool:
@@ -31,16 +31,19 @@ class TokenSpool:
 
     def keep(self, tokens: Tokens) -> Callable[[], Tokens]:
         """A function that gives `tokens` back for as long as the spool is open."""
-        if tokens.ids.nbytes <= self._memory_left:
-            self._memory_left -= tokens.ids.nbytes
+        size = tokens.ids.nbytes + tokens.places.nbytes
+        if size <= self._memory_left:
+            self._memory_left -= size
             return lambda: tokens
         if self._file is None:
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         start = self._file.tell()
-        self._file.write(tokens.ids.data)
+        self._file.write(tokens.ids.tobytes() + tokens.places.tobytes())
         self._file.flush()
-        return partial(_read, self._file, start, tokens.ids.nbytes)
+        return partial(_read, self._file, start, size, len(tokens.ids))
 
 
-def _read(file: BinaryIO, start: int, size: int) -> Tokens:
-    return Tokens(np.frombuffer(os.pread(file.fileno(), size, start), np.uint64))
+def _read(file: BinaryIO, start: int, size: int, count: int) -> Tokens:
+    data = os.pread(file.fileno(), size, start)
+    ids = np.frombuffer(data, np.uint64, count)
+    return Tokens(ids, np.frombuffer(data, np.uint8, offset=ids.nbytes))

@@ -1,7 +1,7 @@
 """Token ids, and the set of them that stands for one message.
 
-An id is a 63-bit number, so that it fits SQL's BIGINT. Its top bits name the token's kind and the
-rest are a hash of its text. Sorting ids therefore groups them by kind.
+The top bits of an id name the token's kind and the rest are a hash of its text, so sorting ids
+groups them by kind. An id is small enough for SQL's BIGINT.
 """
 
 from enum import IntEnum
@@ -13,8 +13,12 @@ from numpy.typing import NDArray
 Ids = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
 
-ID_BITS = 63
-HASH_BITS = 61
+ID_BITS = 56
+HASH_BITS = 54
+
+# The scorer is told in which of so many equal stretches of the text each token first occurs.
+STRETCHES = 16
+PLACES = STRETCHES + 1  # the last is for tokens that are not from the text
 
 
 class Kind(IntEnum):
@@ -37,18 +41,19 @@ def kind_edges(ids: Ids) -> Indexes:
     return ids.searchsorted(_FIRST_IDS)
 
 
-def first_of_each(ids: Ids) -> NDArray[np.bool_]:
-    """Which of sorted `ids` differ from the one before."""
-    first = np.empty(len(ids), np.bool_)
-    first[:1] = True
-    np.not_equal(ids[1:], ids[:-1], out=first[1:])
-    return first
+def run_starts(ids: Ids) -> Indexes:
+    """Where each distinct value of sorted `ids` first stands."""
+    is_first = np.empty(len(ids), np.bool_)
+    is_first[:1] = True
+    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
+    return is_first.nonzero()[0]
 
 
 class Tokens(NamedTuple):
     """The tokens of one message."""
 
     ids: Ids  # distinct and sorted
+    places: NDArray[np.uint8]  # for each: its kind times PLACES, plus its stretch
 
     def words(self, pairs: bool) -> Ids:
         """The single words of the subject and body, and optionally their adjacent pairs."""

@@ -1,14 +1,27 @@
-"""Make a model from lessons: all of them at once, or one more on top."""
+"""Make a model from lessons: all of them at once, or one more on top.
+
+Weights are learned in two ways. In *practice*, a lesson is weighed as new mail would be, without
+its own counts, and the weights make up for what the other lessons' counts miss. That is what
+carries over to new mail. *Insisting* weighs it as its next copy will be, and changes the weights
+only if that copy would get the wrong verdict. That is what makes a correction stick.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
-from spamd.bayes import adaptive
-from spamd.bayes.model import ROW, Model, Rows, Summary, Tally, tally
+from spamd.bayes.adaptive import Scale, Weighing, scale_for
+from spamd.bayes.counts import count_tokens
+from spamd.bayes.model import Model, Summary, tally
+from spamd.bayes.table import Rows, Table
 from spamd.bayes.tokens import Tokens
+
+PRACTICE_ROUNDS = 2
+INSISTING_ROUNDS = 8  # the same text under both labels would go on for ever
+# The log odds that a lesson must get: far enough beyond 0.9 or 0.5 for its near copies to follow.
+SURELY_SPAM, SURELY_HAM = 4.0, -2.0
+LEEWAY = 1.0  # insisting aims this far beyond them, and watches the lessons that are nearer
 
 
 class Example(NamedTuple):
@@ -17,24 +30,29 @@ class Example(NamedTuple):
     tokens: Callable[[], Tokens]
 
 
+Exercise = Callable[[Rows, Tokens, bool, Scale], bool]
+"""Changes the weights in a lesson's rows if need be. True if the lesson needs another round."""
+
+
 def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
     """The model of `examples`, the same in whatever order they come."""
+    # Identities are digests, so this also shuffles: all spam and then all ham would teach badly.
     examples = sorted(examples, key=lambda example: example[:2])
-    found = [example.tokens().ids for example in examples]
-    ids, places = np.unique(np.concatenate([np.zeros(0, np.uint64), *found]), return_inverse=True)
-    rows = np.zeros(len(ids), ROW)
-    rows["id"], rows["variance"] = ids, 1
-    summary = Summary(tokenizer=fingerprint)
-    start = 0
-    for example, own in zip(examples, found, strict=True):
-        at = places[start : start + len(own)]
-        start += len(own)
-        part = rows.take(at)
-        summary = _teach(part, summary, example.is_spam)
-        rows.put(at, part)
-    return Model.from_rows(
-        rows, msgspec.structs.replace(summary, tokens=len(rows), tallies=tally(rows))
+    spam = [example.tokens for example in examples if example.is_spam]
+    ham = [example.tokens for example in examples if not example.is_spam]
+    table = count_tokens(spam, ham)
+    if table and spam and ham:
+        scale = scale_for(len(spam), len(ham))
+        for exercise in [_practise] * PRACTICE_ROUNDS + [_insist] * INSISTING_ROUNDS:
+            examples = [each for each in examples if _train(table, each, exercise, scale)]
+    summary = Summary(
+        spam=len(spam),
+        ham=len(ham),
+        tokens=len(table),
+        tokenizer=fingerprint,
+        tallies=tally(table.rows),
     )
+    return Model(summary, table)
 
 
 def learn_one(
@@ -45,34 +63,59 @@ def learn_one(
     `counted_as` is the label under which the model already counts this message, if it does. Only
     the rows of `tokens` are read, so `model` need hold no others.
     """
-    rows, summary = model.lookup(tokens.ids), model.summary
-    is_new = rows["id"] != tokens.ids
-    before = tally(rows[~is_new])
+    rows = model.lookup(tokens.ids)
+    before = tally(rows[rows["id"] == tokens.ids])
     rows["id"] = tokens.ids
-    rows["variance"][is_new] = 1
+    lessons = {"spam": model.summary.spam, "ham": model.summary.ham}
     if counted_as is not None:
-        label = "spam" if counted_as else "ham"
-        rows[label] -= rows[label] > 0
-        summary = msgspec.structs.replace(summary, **{label: getattr(summary, label) - 1})
-    summary = _teach(rows, summary, is_spam)
-    tallies = tuple(
-        whole + new + Tally(-old.tokens, -old.spam, -old.ham)
-        for whole, new, old in zip(summary.tallies, tally(rows), before, strict=True)
-    )
-    return rows, msgspec.structs.replace(
-        summary, tokens=summary.tokens + int(is_new.sum()), tallies=tallies
-    )
+        counts = rows[_label(counted_as)]
+        counts -= counts > 0
+        lessons[_label(counted_as)] -= 1
+    rows[_label(is_spam)] += 1
+    lessons[_label(is_spam)] += 1
+
+    scale = scale_for(lessons["spam"], lessons["ham"])
+    _practise(rows, tokens, is_spam, scale)
+    for _ in range(INSISTING_ROUNDS):
+        if not _insist(rows, tokens, is_spam, scale):
+            break
+
+    changes = zip(model.summary.tallies, before, tally(rows), strict=True)
+    tallies = tuple(whole - old + new for whole, old, new in changes)
+    known = sum(kind.tokens for kind in tallies)
+    return rows, replace(model.summary, **lessons, tokens=known, tallies=tallies)
 
 
-def _teach(rows: Rows, summary: Summary, is_spam: bool) -> Summary:
-    spam, ham = rows["spam"].astype(np.float32), rows["ham"].astype(np.float32)
-    counted, inputs = adaptive.features(
-        rows["id"], adaptive.evidence(spam, ham, summary.spam, summary.ham)
-    )
-    margin, sign = float(counted.sum() + rows["weight"] @ inputs), 1 if is_spam else -1
-    if sign * margin < 1:
-        adaptive.update(rows["weight"], rows["variance"], inputs, sign - margin)
-    rows["spam" if is_spam else "ham"] += 1
-    return msgspec.structs.replace(
-        summary, spam=summary.spam + is_spam, ham=summary.ham + (not is_spam)
-    )
+def _train(table: Table, example: Example, exercise: Exercise, scale: Scale) -> bool:
+    tokens = example.tokens()
+    positions = table.find(tokens.ids)
+    rows = table.rows.take(positions)
+    is_hard = exercise(rows, tokens, example.is_spam, scale)
+    if is_hard:
+        table.rows["weight"][positions] = rows["weight"]
+    return is_hard
+
+
+def _practise(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
+    own_counts = rows[_label(is_spam)]
+    own_counts -= 1
+    weighing = Weighing(rows, tokens.places, scale)
+    own_counts += 1
+    side = 1 if is_spam else -1
+    if side * weighing.margin >= 1:
+        return False
+    rows["weight"] += weighing.step_to(side)
+    return True
+
+
+def _insist(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
+    weighing = Weighing(rows, tokens.places, scale)
+    side, bar = (1, SURELY_SPAM) if is_spam else (-1, SURELY_HAM)
+    beyond = side * (weighing.log_odds - bar)
+    if beyond < 0:
+        rows["weight"] += weighing.step_to(scale.even + (bar + side * LEEWAY) / scale.slope)
+    return beyond < LEEWAY
+
+
+def _label(is_spam: bool) -> str:
+    return "spam" if is_spam else "ham"

@@ -20,7 +20,7 @@ from spamd.store.bulk import chunks, insert_columns, insert_rows
 from spamd.store.database import Database
 from spamd.store.tables import counted, recent_tokens, tokens
 
-_FIELDS = ("id", "spam", "ham", "weight", "variance")
+_FIELDS = ("id", "spam", "ham", "weight")
 _PAGE = 100_000  # rows in one transaction: few enough that no other writer waits long
 _NEXT_PREFIX = "tokens_next_"
 
@@ -123,10 +123,10 @@ def _drop(connection: Connection, name: str) -> None:
         connection.exec_driver_sql("PRAGMA secure_delete = ON")
 
 
-def _all(table: Table) -> Select[int, int, int, float, float]:
+def _all(table: Table) -> Select[int, int, int, float]:
     return select(*(table.c[name] for name in _FIELDS))
 
 
-def _rows(connection: Connection, query: Select[int, int, int, float, float]) -> Rows:
+def _rows(connection: Connection, query: Select[int, int, int, float]) -> Rows:
     with connection.execute(query) as result:
         return np.array(result.cursor.fetchall(), ROW)  # NumPy takes the driver's plain tuples

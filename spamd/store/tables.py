@@ -4,7 +4,6 @@ A change here needs a migration in ``migrations/versions``. Times are seconds si
 """
 
 from sqlalchemy import (
-    REAL,
     BigInteger,
     Boolean,
     Column,
@@ -64,8 +63,7 @@ tokens = Table(
     Column("id", Id, primary_key=True, autoincrement=False),
     Column("spam", Integer, nullable=False),
     Column("ham", Integer, nullable=False),
-    Column("weight", REAL, nullable=False),
-    Column("variance", REAL, nullable=False),
+    Column("weight", Double, nullable=False),
 )
 
 # Rows that single lessons have changed since then. They stand in for those of `tokens`.
@@ -75,8 +73,7 @@ recent_tokens = Table(
     Column("id", Id, primary_key=True, autoincrement=False),
     Column("spam", Integer, nullable=False),
     Column("ham", Integer, nullable=False),
-    Column("weight", REAL, nullable=False),
-    Column("variance", REAL, nullable=False),
+    Column("weight", Double, nullable=False),
     Column("generation", BigInteger, nullable=False),
     Index("recent_tokens_by_generation", "generation"),
 )
