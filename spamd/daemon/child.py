@@ -16,6 +16,13 @@ STEADY_SECONDS = 10  # a child that lived this long did not fail at its start
 _PR_SET_PDEATHSIG = 1
 
 
+def end_with(parent: int, farewell: int) -> None:
+    """Have the kernel send this process `farewell` when its parent ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, farewell)
+    if os.getppid() != parent:
+        os._exit(0)
+
+
 class Child:
     def __init__(self, name: str, slot: Slot, work: Callable[[], None]) -> None:
         self.name, self.slot, self._work = name, slot, work
@@ -60,13 +67,11 @@ class Child:
         code = 1
         try:
             # An orphaned worker finishes its mail. The others have nothing that a kill could lose.
-            farewell = signal.SIGTERM if self.name == "worker" else signal.SIGKILL
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, farewell)
+            end_with(supervisor, signal.SIGTERM if self.name == "worker" else signal.SIGKILL)
             for meant_for_supervisor in (signal.SIGINT, signal.SIGHUP):
                 signal.signal(meant_for_supervisor, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, [])
-            if os.getppid() == supervisor:
-                self._work()
+            self._work()
             code = 0
         except SystemExit:
             code = 0

@@ -56,8 +56,8 @@ def _bound(address: Address, listener: ListenerSettings) -> Iterator[socket.sock
         with short_name(address.path) as name:
             server.bind(name)
         try:
-            if listener.group:
-                shutil.chown(address.path, group=listener.group)
+            if group := listener.group:
+                shutil.chown(address.path, group=int(group) if group.isdecimal() else group)
             address.path.chmod(int(listener.mode, 8))
             server.listen(BACKLOG)
             yield server

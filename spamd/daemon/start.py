@@ -2,11 +2,14 @@
 
 import fcntl
 import multiprocessing
+import os
+import signal
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.daemon.board import Board
+from spamd.daemon.child import end_with
 from spamd.daemon.listeners import listening
 from spamd.daemon.supervisor import Supervisor
 from spamd.errors import SettingsError, SpamdError
@@ -31,8 +34,9 @@ def serve(settings: Settings, settings_file: Path | None, runtime_folder: Path) 
 
 def _prepare_model(settings: Settings) -> None:
     """In a passing process, so that the database's libraries stay out of every worker."""
+    fork = multiprocessing.get_context("fork")
     try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as helper:
+        with ProcessPoolExecutor(1, fork, end_with, (os.getpid(), signal.SIGKILL)) as helper:
             helper.submit(_publish, settings).result()
     except (SpamdError, OSError) as error:
         if isinstance(error, SettingsError) or not any(settings.snapshot_dir.glob("*")):

@@ -16,9 +16,8 @@ from spamd.daemon import learner, systemd, web, worker
 from spamd.daemon.board import Board, Slot
 from spamd.daemon.child import Child
 from spamd.daemon.reloading import reloaded
-from spamd.errors import SpamdError, describe
+from spamd.errors import describe
 from spamd.logs import log
-from spamd.settings.section import Conflict
 
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD}
 REMEMBERED_POISON = 10_000
@@ -101,7 +100,10 @@ class Supervisor:
         child.slot.clear()
         if mark:
             poison = (*self._board.orders.poison, mark)[-REMEMBERED_POISON:]
-            self._board.post(self._board.orders._replace(poison=poison))
+            try:
+                self._board.post(self._board.orders._replace(poison=poison))
+            except OSError as error:
+                log.error("failed", process="supervisor", problem=describe(error))
 
     def _reload(self) -> None:
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
@@ -109,7 +111,7 @@ class Supervisor:
             orders = self._board.orders
             settings = reloaded(self._settings_file, orders.settings)
             self._board.post(orders._replace(settings=settings, reloads=orders.reloads + 1))
-        except (SpamdError, Conflict, OSError) as error:
+        except Exception as error:  # no mistake in a file may end a running daemon
             metrics.ERRORS["settings"].inc()
             log.error("reload_refused", problem=describe(error))
         systemd.notify("READY=1")

@@ -2,21 +2,51 @@ import os
 import signal
 import socket
 import stat
+import sys
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
+from subprocess import PIPE, Popen
 
 import psutil
 import pytest
 
 from spamd.demo import sample
+from tests.support.daemon import Site
 from tests.support.programs import is_listening, wait_until
 
 SPAM, HAM = sample.spam(70), sample.ham(70)
+SLOW_START = """
+import os, sys
+from spamd.cli.main import main
+from spamd.learning import trainer
+
+gate = os.dup(0)
+trainer.bring_up_to_date = lambda _: (print(os.getpid(), flush=True), os.read(gate, 1))
+sys.exit(main())
+"""
 
 
 def connections_of(pid, port):
     found = psutil.Process(pid).net_connections()
     return sum(c.status == psutil.CONN_ESTABLISHED and c.laddr.port == port for c in found)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@contextmanager
+def starting_slowly(site):
+    """A daemon that is still opening its database, until its standard input is closed."""
+    command = [sys.executable, "-c", SLOW_START, "--config", site.file, "serve"]
+    with site.log_file.open("ab") as log:
+        site.process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, start_new_session=True)
+    with site.process.stdin, site.process.stdout:
+        yield psutil.Process(int(site.process.stdout.readline()))
 
 
 def test_a_daemon_with_no_training_is_ready_and_delivers(site, client):
@@ -71,15 +101,46 @@ def test_children_end_with_the_supervisor_and_it_starts_again_unaided(trained_si
     site.process.kill()
     site.process.wait()
 
-    def has_ended(child):
-        try:
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     wait_until(lambda: all(map(has_ended, children)), "the children to end")
     site.serve()
     assert client.verdict(SPAM) == "spam"
+
+
+def test_a_start_clears_the_runtime_folders_of_killed_daemons_only(site, tmp_path):
+    (runtime := tmp_path / "run").mkdir()
+    environment = os.environ | {"RUNTIME_DIRECTORY": str(runtime)}
+    with Site(tmp_path / "neighbour") as neighbour:
+        neighbour.serve(env=environment)
+        in_use = set(runtime.iterdir())
+        children = psutil.Process(site.serve(env=environment).process.pid).children()
+        site.process.kill()
+        site.process.wait()
+        wait_until(lambda: all(map(has_ended, children)), "the children to end")
+
+        site.serve(env=environment).stop()
+
+        assert set(runtime.iterdir()) == in_use
+
+
+def test_a_daemon_stopped_while_it_starts_leaves_no_process(site):
+    with starting_slowly(site) as opener:
+        site.stop()
+
+        wait_until(lambda: has_ended(opener), "the process that opens the database to end")
+
+
+def test_a_reload_while_the_daemon_starts_is_kept_for_later(site):
+    with starting_slowly(site):
+        site.process.send_signal(signal.SIGHUP)
+
+    wait_until(lambda: site.events("reloaded", process="worker"), "a reload")
+
+
+def test_a_socket_takes_its_group_by_number_too(site):
+    site.configure(local={"group": os.getgid(), "mode": "0640"}).serve()
+
+    status = site.settings.local_socket.path.stat()
+    assert (status.st_gid, stat.S_IMODE(status.st_mode)) == (os.getgid(), 0o640)
 
 
 def test_sigterm_finishes_the_mail_in_flight(trained_site, client):

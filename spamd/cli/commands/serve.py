@@ -1,17 +1,17 @@
 """`spamd serve`: run the daemon in the foreground."""
 
 import os
+import signal
 from argparse import Namespace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from spamd.daemon.runtime_folder import runtime_folder
 from spamd.settings.schema import Settings
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    # Not in the state folder: counting must go on when that disk is full.
-    with TemporaryDirectory(prefix="spamd-", dir=os.environ.get("RUNTIME_DIRECTORY")) as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])  # it waits for the supervisor
+    with runtime_folder() as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         from spamd.daemon.start import serve  # the metrics library reads that as it is imported
 
-        serve(settings, arguments.settings_file, Path(folder))
+        serve(settings, arguments.settings_file, folder)
