@@ -40,7 +40,8 @@ class Policy(NamedTuple):
     def overridden(self, change: RecipientPolicy | None) -> "Policy":
         if change is None:
             return self
-        reject_threshold = change.reject_threshold or self.reject_threshold
+        given = change.reject_threshold
+        reject_threshold = self.reject_threshold if given == "inherit" else given
         return Policy(
             threshold=change.threshold or self.threshold,
             reject_threshold=None if reject_threshold == "never" else reject_threshold,

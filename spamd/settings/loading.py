@@ -28,9 +28,9 @@ def settings_file(given: str | None) -> Path | None:
 def load_settings(file: Path | None) -> Settings:
     """Relative paths start at the file, or without one at the working directory."""
     given = _read(file) if file else {}
-    if given.get("state_dir") is None:
-        given["state_dir"] = os.environ.get("STATE_DIRECTORY", "state")
     variables = _apply_environment(given)
+    if given.get("state_dir") is None:
+        given["state_dir"] = os.environ.get("STATE_DIRECTORY") or "state"
     try:
         return Validator(start=file.parent if file else Path.cwd()).section(Settings, given)
     except Conflict as error:
@@ -74,16 +74,20 @@ def _parse(text: bytes | str, origin: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SettingsError(
             f"{origin}: line {line}: {error.problem} "
-            "(indent with spaces, and quote values that start with [, *, @ or %)"
+            "(indent with spaces, and quote values that start with any of [*@%:)"
         ) from None
     except yaml.YAMLError:
         raise SettingsError(f"{origin}: is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, LookupError, OverflowError):  # what the library lets slip
+        raise SettingsError(f"{origin}: put values with ! or \\ in single quotes") from None
 
 
 def _apply_environment(given: dict[str, Any]) -> dict[str, str]:
     """Let `SPAMD_POLICY__THRESHOLD` override `policy.threshold`. Returns each key's variable."""
     variables = {}
     for variable, text in os.environ.items():
+        if not text.strip():  # as a script or Compose passes on a variable that was never set
+            continue
         *sections, key = path = variable.removeprefix("SPAMD_").lower().split("__")
         if variable.startswith("SPAMD_") and (sections or key in Settings.__struct_fields__):
             place = given
@@ -97,7 +101,7 @@ def _apply_environment(given: dict[str, Any]) -> dict[str, str]:
 
 
 def _from_variable(text: str, variable: str, key: str) -> Any:
-    if text in ("", "null"):
+    if text == "null":
         return None
     is_collection = text[0] + text[-1] in ("[]", "{}") and key != "subject_tag"
     return _parse(text, variable) if is_collection else text

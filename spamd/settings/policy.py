@@ -13,7 +13,7 @@ SubjectTag = Annotated[
 Mailboxes = Annotated[
     str,
     Meta(
-        pattern=r"^[^\s,;*<>/]*[^\s,;*<>/@]\Z",
+        pattern=r"^[^\s,;*<>/]*[^\s,;*<>/@.]\.?\Z",
         description="one address or domain to an entry, like sales@example.com or example.com",
     ),
 ]
@@ -39,7 +39,8 @@ class RecipientPolicy(Section, frozen=True):
     """What differs for one domain or recipient. A key that is left out is inherited."""
 
     threshold: Probability | None = None
-    reject_threshold: Probability | Literal["never"] | None = None
+    reject_threshold: Probability | Literal["never", "inherit"] | None = "inherit"
+    """As for the site, null means never."""
     opt_out: bool | None = None
 
     def __post_init__(self) -> None:

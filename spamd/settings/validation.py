@@ -51,7 +51,7 @@ class Validator:
         if get_origin(kind) is dict:
             key_kind, value_kind = get_args(kind)
             return {
-                self._under(key, key_kind, key): self._under(key, value_kind, value or {})
+                self._under(key, key_kind, key): self._under(key, value_kind, value)
                 for key, value in _mapping(given).items()
             }
         if isinstance(kind, type) and issubclass(kind, Section):
@@ -84,13 +84,18 @@ class Validator:
             raise TypeError("expected text")
         if kind is Address:
             return Address.parse(given, self._start)
-        return self._start / Path(given).expanduser() if kind is Path else kind(given)
+        if kind is not Path:
+            return kind(given)
+        try:
+            return self._start / Path(given).expanduser()
+        except RuntimeError:
+            raise Conflict("", "names an unknown home folder; write the whole path") from None
 
 
 def _mapping(given: Any) -> dict[Any, Any]:
-    if not isinstance(given, dict):
+    if not isinstance(given, dict | None):
         raise Conflict("", "holds further keys; write them below it, indented, as `key: value`")
-    return given
+    return given or {}
 
 
 def _members(kind: Any) -> list[Any]:

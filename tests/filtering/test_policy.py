@@ -63,6 +63,8 @@ def outcomes(screening):
 def test_a_recipient_overrides_their_domain_and_the_domain_the_site(pipeline_with):
     recipients = {
         "example.org": {"reject_threshold": "never"},
+        "example.net": {"reject_threshold": None},
+        "picky@example.com": {"threshold": 0.8},
         "strict@example.org": {"reject_threshold": 0.9},
         "abuse@example.org": {"opt_out": True},
     }
@@ -70,6 +72,8 @@ def test_a_recipient_overrides_their_domain_and_the_domain_the_site(pipeline_wit
     expected = {
         "sales@example.com": ("spam", True),
         "sales@EXAMPLE.org": ("spam", False),
+        "sales@example.net": ("spam", False),
+        "picky@example.com": ("spam", True),
         "strict+x@example.org": ("spam", True),
         "abuse@example.org": ("ham", False),
     }

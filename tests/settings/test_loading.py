@@ -85,6 +85,11 @@ def test_a_list_of_one_needs_no_brackets(load):
         ('policy: {subject_tag: "a\\nBcc: b"}', "policy.subject_tag"),
         ("policy: 0.9", "policy: holds further keys"),
         ("policy: {recipients: {a.example: {opt: 1}}}", "recipients.a.example.opt: no such"),
+        ("policy: {recipients: {a.example: off}}", "recipients.a.example: holds further keys"),
+        ("state_dir: ~no-such-user/state", "state_dir: names an unknown home folder"),
+        ("trust: {block_senders: [.]}", "one address or domain to an entry"),
+        ("workers: !!bool 2", "in single quotes"),
+        ('state_dir: "\\U99999999"', "in single quotes"),
         ("smtp: {stage: after}", "smtp.stage: 'after' will not do; write after-queue or before"),
         ("smtp: {listen: 10025}", "smtp.listen: '10025' will not do; write HOST:PORT"),
         ("smtp: {listen: 'a:70000'}", "smtp.listen: 'a:70000' will not do"),
@@ -136,6 +141,19 @@ def test_the_environment_overrides_the_file(load, monkeypatch):
     assert (settings.policy.threshold, settings.policy.subject_tag) == (0.95, "[JUNK]")
     assert list(map(str, settings.allowed_networks)) == ["192.0.2.0/24", "198.51.100.7/32"]
     assert (settings.smtp.listen, settings.workers) == (Address("::1", 2525), 3)
+
+
+def test_an_empty_variable_changes_nothing_but_null_does(load, monkeypatch, tmp_path):
+    for variable in ("SPAMD_DATABASE", "SPAMD_SMTP__LISTEN", "SPAMD_POLICY__THRESHOLD"):
+        monkeypatch.setenv(variable, "")
+    monkeypatch.setenv("SPAMD_HTTP__LISTEN", "null")
+    monkeypatch.setenv("SPAMD_STATE_DIR", "null")
+
+    settings = load(CLEAN + "database: postgresql:///spamd")
+
+    assert (settings.database, settings.policy.threshold) == ("postgresql:///spamd", 0.8)
+    assert list(settings.listeners) == ["smtp", "local"]
+    assert settings.state_dir == tmp_path / "state"
 
 
 def test_an_error_in_the_environment_names_the_variable(load, monkeypatch):
