@@ -4,6 +4,7 @@ Anyone can write any sender, so an allow list matches only one that the site's o
 authenticated. A block list matches any.
 """
 
+import re
 from collections.abc import Iterable
 from ipaddress import IPv6Address, ip_address
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from spamd.settings.policy import Network, TrustSettings
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 LONGEST_DOMAIN = 255  # RFC 5321, 4.5.3.1.2
+_BETWEEN_ADDRESSES = re.compile(r"""[\s<>,;:"'()]""")
 
 
 class Ruling(NamedTuple):
@@ -45,12 +47,12 @@ class Rules:
 
     def _by_sender(self, extract: Extract | None, envelope: Envelope) -> Ruling | None:
         """The narrowest matching entry wins; of two as narrow, the block."""
-        author = (from_address(extract) if extract else None) or ""
-        blocked = self._blocked.intersection(_entries_for(author) + _entries_for(envelope.sender))
-        matches = [(entry, True) for entry in blocked]
+        author = from_address(extract) if extract else None
+        senders = [envelope.sender, *([author] if author else _named_in_from(extract))]
+        matches = [(e, True) for one in senders for e in _entries_for(one) if e in self._blocked]
         proof = extract.authentication if extract else None
         if author and proof and proof.vouches_for(author.rpartition("@")[2].lower()):
-            matches += [(e, False) for e in self._allowed.intersection(_entries_for(author))]
+            matches += [(e, False) for e in _entries_for(author) if e in self._allowed]
         if not matches:
             return None
         entry, is_spam = max(matches, key=lambda match: ("@" in match[0], len(match[0]), match[1]))
@@ -68,6 +70,12 @@ def network_of(client: str | None, networks: Iterable[Network]) -> Network | Non
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
     return next((network for network in networks if address in network.range), None)
+
+
+def _named_in_from(extract: Extract | None) -> list[str]:
+    """Every address in a From field that is malformed or has several, as spam's often is."""
+    words = _BETWEEN_ADDRESSES.split(extract.raw_sender) if extract else []
+    return [word for word in words if "@" in word]
 
 
 def _entry(text: str) -> str:

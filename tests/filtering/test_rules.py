@@ -52,6 +52,22 @@ def test_the_block_list_matches_the_author_or_the_envelope(pipeline_with):
     assert decided(pipeline, sample.ham(70), sender="a@tempest.example") == ("ham", None)
 
 
+@pytest.mark.parametrize(
+    ("author", "rule"),
+    [
+        ("Pest, Inc. <a@pest.example>", "block-sender pest.example"),
+        ("a@bank.example <a@pest.example>", "block-sender pest.example"),
+        ("Offers :-( <a@pest.example>", "block-sender pest.example"),
+        ("a@bank.example, a@pest.example", "block-sender pest.example"),
+        ('"a@pest.example via List" <list@example.org>', None),
+    ],
+)
+def test_a_malformed_from_field_does_not_escape_the_block_list(pipeline_with, author, rule):
+    pipeline = pipeline_with(trust={"block_senders": ["pest.example"]})
+
+    assert decided(pipeline, sent_by(author, sample.ham(70)))[1] == rule
+
+
 def test_the_narrower_entry_wins(pipeline_with):
     pipeline = pipeline_with(trust=TRUST | {"block_senders": ["ads@partner.example"]})
     message = sent_by("ads@partner.example", sample.ham(70), PASS)
