@@ -5,6 +5,7 @@ Messages come out as stored, `From ` line and escapes included: spamd.mail looks
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from spamd.mail.editing import field_values
 
@@ -21,6 +22,7 @@ _SEPARATOR = re.compile(rb"\n" + _POSTMARK)
 _AFTER_BODY = re.compile(rb"[\r\n]{0,4}(?:(?=%b)|\Z)" % _POSTMARK)
 _LOOKAHEAD = 1024  # more than those patterns can match
 _OPENINGS = (b"From ", b"\xef\xbb\xbfFrom ")
+_EMPTY_LINES_ON_TOP = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]{1,99}(?=%b)" % _POSTMARK)
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,9})\s", re.IGNORECASE)
 
@@ -30,8 +32,15 @@ class TooLargeError(Exception):
 
 
 def may_be_mailbox(data: bytes) -> bool:
-    """False if `data` is for certain one message, which `split_messages` would give back whole."""
-    return data.startswith(_OPENINGS) and bool(_SEPARATOR.search(data) or _is_folder_data(data))
+    """False if mail that starts on its first line is one message, and needs no splitting."""
+    return data.startswith(_OPENINGS) and bool(
+        _SEPARATOR.search(data) or _is_folder_data(data) or _has_cr_lines(data)
+    )
+
+
+def _has_cr_lines(data: bytes | bytearray) -> bool:
+    """Whether lines end in a bare CR, as the classic Mac OS wrote them."""
+    return data.find(b"\n", 0, _LOOKAHEAD) < 0 <= data.find(b"\r", 0, _LOOKAHEAD)
 
 
 def _is_folder_data(message: bytes) -> bool:
@@ -42,10 +51,15 @@ def _is_folder_data(message: bytes) -> bool:
 def split_messages(blocks: Iterator[bytes], *, single: bool = False) -> Iterator[bytes]:
     stream = _Stream(blocks)
     stream.fill(_LOOKAHEAD)
+    if not single and (empty_lines := _EMPTY_LINES_ON_TOP.match(stream.buffer)):
+        stream.take(empty_lines.end())
     if single or not stream.buffer.startswith(_OPENINGS):
         while stream.read_more():
             pass
         yield stream.take(len(stream.buffer))
+    elif _has_cr_lines(stream.buffer):
+        blocks = chain([bytes(stream.buffer)], blocks)
+        stream = _Stream(block.replace(b"\r", b"\n") for block in blocks)
     while stream.fill(1):
         end = _next_separator(stream)
         message = stream.take(_declared_end(stream, end) or end)

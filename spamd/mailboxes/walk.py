@@ -18,7 +18,7 @@ from spamd.mailboxes import formats, mbox
 STANDARD_INPUT = "-"
 MAX_EXPANSION = 200  # mail compresses some five times
 
-_MESSAGE_FOLDERS = ("cur", "new")
+_MBOX_SUFFIX = re.compile(r"(?:\.mbo?x)?(?:\.(?:gz|bz2|xz|zst))?\Z")
 _BOOKKEEPING = re.compile(
     r"dovecot(?:-[a-z]+[\w.-]*|\.(?:index|list|mailbox|map|sieve|svbin)[\w.-]*)(?<!\.eml)(?<!\.txt)"
     r"|courier(?:imap|pop)\w*|cyrus\.(?:index|cache|header|squat|annotations|expunge)"
@@ -71,7 +71,7 @@ def _read_path(path: str, as_ham: bool) -> Iterator[Found | Skipped]:
     elif Path(path).is_dir():
         yield from _read_tree(path, as_ham)
     else:
-        yield from _read_file(path, single=Path(path).parent.name in _MESSAGE_FOLDERS)
+        yield from _read_file(path, single=_holds_single_messages(Path(path).parent))
 
 
 def _read_tree(root: str, as_ham: bool) -> Iterator[Found | Skipped]:
@@ -89,7 +89,7 @@ def _read_tree(root: str, as_ham: bool) -> Iterator[Found | Skipped]:
             yield _unreadable(name, error)
             continue
         is_maildir = _is_maildir(name)
-        single = folder.name in _MESSAGE_FOLDERS and _is_maildir(str(folder.parent))
+        single = _holds_single_messages(folder)
         subfolders = []
         for entry in entries:
             if _is_passed_over(entry, is_maildir):
@@ -115,6 +115,11 @@ def _is_maildir(folder: str) -> bool:
     return cur or (new and tmp)
 
 
+def _holds_single_messages(folder: Path) -> bool:
+    folder = folder.absolute()
+    return folder.name in ("cur", "new") and _is_maildir(str(folder.parent))
+
+
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
@@ -134,7 +139,7 @@ def _is_passed_over(entry: os.DirEntry[str], in_maildir: bool) -> bool:
 def _is_not_ham(entry: os.DirEntry[str]) -> bool:
     if _is_folder(entry):  # Maildir++ writes the folder Junk/Old as .Junk.Old
         return any(map(_NOT_HAM.fullmatch, entry.name.split(".")))
-    return bool(_NOT_HAM.fullmatch(entry.name.removesuffix(".gz").removesuffix(".mbox")))
+    return bool(_NOT_HAM.fullmatch(_MBOX_SUFFIX.sub("", entry.name)))
 
 
 def _why_not_mail(entry: os.DirEntry[str], in_maildir: bool) -> formats.Obstacle | None:

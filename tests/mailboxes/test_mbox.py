@@ -109,3 +109,23 @@ def test_block_boundaries_do_not_matter(size):
     blocks = (data[at : at + size] for at in range(0, len(data), size))
 
     assert list(split_messages(blocks)) == messages
+
+
+@pytest.mark.parametrize("copies", [1, 5000])
+@pytest.mark.parametrize(
+    "saved",
+    [lambda box: box.replace(b"\n", b"\r"), lambda box: b"\n" + box, lambda box: b"\r\n\r\n" + box],
+    ids=["bare CR", "empty line on top", "two of them"],
+)
+def test_an_mbox_is_split_however_it_was_saved(tmp_path, saved, copies):
+    (tmp_path / "box").write_bytes(saved((ONE + TWO) * copies))
+
+    for path in (tmp_path, tmp_path / "box"):
+        assert [item.raw for item in read_messages([str(path)])] == [ONE, TWO] * copies
+
+
+def test_an_mbox_is_split_in_a_folder_that_is_only_called_new(tmp_path):
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "box").write_bytes(ONE + TWO)
+
+    assert [item.raw for item in read_messages([f"{tmp_path}/new/box"])] == [ONE, TWO]

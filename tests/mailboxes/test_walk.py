@@ -57,6 +57,13 @@ def test_a_root_taught_as_ham_leaves_out_junk_trash_drafts_and_sent(tmp_path):
     assert len(walk(tmp_path)[0]) == 8
 
 
+def test_a_junk_mbox_is_not_ham_however_it_is_compressed(tmp_path):
+    left_out = ["Junk", "Junk.mbox", "Junk.gz", "Junk.mbox.xz", "Spam.zst", "Trash.mbx.bz2"]
+    write(tmp_path, dict.fromkeys([*left_out, "Inbox.mbox.xz", "draft.eml"], MAIL))
+
+    assert walk(tmp_path, as_ham=True)[0] == ["Inbox.mbox.xz", "draft.eml"]
+
+
 def test_mh_files_come_in_number_order_without_the_deleted(tmp_path):
     write(tmp_path, dict.fromkeys(["10", "9", ",8", ".mh_sequences", ".git/config"], MAIL))
 

@@ -16,7 +16,8 @@ def run(arguments: Namespace, settings: Settings) -> None:
     if len(found) != 1:
         raise SpamdError(f"{arguments.path} does not hold exactly one message; name a single one")
     if isinstance(message := found[0], Skipped):
-        raise SpamdError(f"{message.source}: {message.reason}")
+        remedy = f"; {message.remedy}" if message.remedy else ""
+        raise SpamdError(f"{message.source}: {message.reason}{remedy}")
     extract = read_mail(message.raw, settings.trust.authserv_id)
     for token in Tokenizer(settings.scorer).spell(extract):
         if arguments.json:
