@@ -65,5 +65,6 @@ class Board:
         if self._seen == self._posted.value:
             return False
         self._seen = self._posted.value
-        before, self.orders = self.orders, pickle.loads(self._file.read_bytes())
-        return self.orders.reloads != before.reloads
+        news: Orders = pickle.loads(self._file.read_bytes())
+        before, self.orders = self.orders, news
+        return news.reloads != before.reloads

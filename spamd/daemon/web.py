@@ -18,7 +18,7 @@ TICK_SECONDS = 0.5
 
 
 def run(board: Board, slot: Slot, listeners: dict[str, socket.socket]) -> None:
-    from waitress import create_server  # only this process needs it in memory
+    from waitress.server import create_server  # only this process needs it in memory
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     site = Site(board)

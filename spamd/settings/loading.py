@@ -53,7 +53,7 @@ class _Loader(yaml.SafeLoader):
 
 # Numbers stay text until the key's type is known: to YAML, 0660 is 432 and 1:30 is 90.
 for _tag in _NUMBER_TAGS:
-    _Loader.add_constructor(_tag, _Loader.construct_yaml_str)
+    _Loader.add_constructor(_tag, _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def _read(file: Path) -> dict[str, Any]:
