@@ -3,7 +3,6 @@
 It uses Unix sockets and none of the caller's settings, so it cannot disturb a real site.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -14,14 +13,16 @@ from email import message_from_bytes
 from email.message import Message
 from pathlib import Path
 from smtplib import SMTP
-from typing import Any
 
 from aiosmtpd.controller import UnixSocketController
-from aiosmtpd.smtp import Envelope
+from aiosmtpd.smtp import Envelope as Mail
 
-from spamd.bayes.clues import Clue
+from spamd.bayes.clues import Clue, clues
 from spamd.demo.sample import RECIPIENT
 from spamd.errors import SpamdError
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.pipeline import Pipeline
+from spamd.settings.schema import Settings
 from spamd.sockets import Address, connect, short_name
 
 PATIENCE_SECONDS = 60
@@ -43,13 +44,18 @@ class Site:
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("SPAMD_")}
 
     def learn(self, spam: Iterable[bytes], ham: Iterable[bytes]) -> None:
-        self._run("learn", "--spam", self._save("spam", spam), "--ham", self._save("ham", ham))
+        words = "learn", "--spam", self._save("spam", spam), "--ham", self._save("ham", ham)
+        done = subprocess.run([*self._spamd, *words], capture_output=True, env=self._environment)
+        if done.returncode:
+            raise SpamdError(f"learn failed: {_last_line(done.stderr.decode())}")
 
-    def explain(self, messages: Iterable[bytes]) -> list[list[Clue]]:
-        """The clues of each message, the strongest first."""
-        results = self._run("check", "--explain", self._save("new", messages))
-        results.sort(key=lambda result: result["source"])
-        return [[Clue(**clue) for clue in result["clues"]] for result in results]
+    def explain(self, message: bytes) -> list[Clue]:
+        """All its clues: the strongest few may be pieces of words, which tell a newcomer little."""
+        pipeline = Pipeline.open(Settings(state_dir=self._folder / "state"))
+        screening = pipeline.screen(message, Envelope())
+        if not (screening.extract and (score := screening.score)):
+            return []
+        return clues(pipeline.tokenizer, screening.extract, score.strongest(len(score.ids)))
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -95,20 +101,13 @@ class Site:
             (folder / f"{number:03}.eml").write_bytes(message)
         return str(folder)
 
-    def _run(self, *words: str) -> list[dict[str, Any]]:
-        command = [*self._spamd, *words, "--json"]
-        done = subprocess.run(command, capture_output=True, text=True, env=self._environment)
-        if done.returncode:
-            raise SpamdError(f"{words[0]} failed: {_last_line(done.stderr)}")
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
 
 class _Inbox:
     def __init__(self) -> None:
         self.messages: list[Message] = []
 
-    async def handle_DATA(self, _server: object, _session: object, envelope: Envelope) -> str:
-        self.messages.append(message_from_bytes(envelope.original_content or b""))
+    async def handle_DATA(self, _server: object, _session: object, mail: Mail) -> str:
+        self.messages.append(message_from_bytes(mail.original_content or b""))
         return "250 OK"
 
 
