@@ -2,7 +2,9 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import urlencode
 
 from flask import current_app, flash, redirect, request
@@ -10,22 +12,26 @@ from werkzeug import Response
 
 from spamd import metrics
 from spamd.bayes.clues import Clue, clues
+from spamd.bayes.snapshot import SnapshotError
 from spamd.console.login import Login
 from spamd.console.throttle import Throttle
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, describe
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
+from spamd.filtering.published import Published
 from spamd.history.recorder import CLUES
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.operations.history import History
 from spamd.settings.schema import Settings
-from spamd.store.database import Database, open_database
+from spamd.store.database import Database, DatabaseError, open_database
 from spamd.text import counted
 
 PAGE_SIZE = 50
 TEACHER = "console"
+
+T = TypeVar("T")
 
 # Browsers read `//host` and `/\host` as another site.
 _OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f\\]*")
@@ -72,17 +78,28 @@ def same_page(**changes: object) -> str:
     return f"{request.path}?{urlencode(arguments)}"
 
 
-def chosen_ids() -> list[str]:
-    """Of the row whose button was pressed, or of all the ticked rows."""
+def for_chosen(act: Callable[[str], T]) -> list[T]:
+    """Act on the row whose button was pressed, or on all ticked rows, going on past a failure."""
     ids = request.args.getlist("id") or request.form.getlist("id")
     if not ids:
         raise SpamdError("nothing was selected; tick one or more messages")
-    return list(dict.fromkeys(ids))
+    results, problems = [], []
+    for id in dict.fromkeys(ids):
+        try:
+            results.append(act(id))
+        except DatabaseError:  # each of the others would wait for it in vain
+            raise
+        except (SpamdError, OSError) as problem:
+            problems.append(describe(problem))
+    complain(problems)
+    return results
 
 
 def explained(raw: bytes, recipients: Sequence[str] = ()) -> tuple[Screening, list[Clue]]:
-    """What today's model makes of a message."""
-    pipeline = Pipeline.open(site().settings)
+    """What today's model makes of a message. Without a readable model, it is shown unscored."""
+    pipeline = Pipeline(site().settings, Published(site().settings))
+    with suppress(SnapshotError):  # the overview names the fault
+        pipeline.published.refresh()
     screening = pipeline.screen(raw, Envelope(recipients=recipients))
     if not (screening.extract and screening.score):
         return screening, []
@@ -104,8 +121,8 @@ def teach(lessons: Sequence[Lesson]) -> None:
         flash(f"Already known as {label}: {counted(taught.known, 'message')}.", "done")
 
 
-def complain(problems: Sequence[object]) -> None:
+def complain(problems: Sequence[str]) -> None:
     """Notices travel in a cookie, which has room for little."""
     if problems:
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-        flash(f"{str(problems[0])[:400]}{more}", "problem")
+        flash(f"{problems[0][:400]}{more}", "problem")

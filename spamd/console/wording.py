@@ -32,17 +32,21 @@ def highlighted(text: str, clues: Iterable[Clue]) -> list[tuple[str, Clue | None
     """`text` in stretches, each with the strongest clue that covers it."""
     covering: list[Clue | None] = [None] * len(text)
     for clue in sorted(clues, key=lambda clue: (clue.view != "piece", abs(clue.weight))):
-        if not (words := r"\s+".join(map(re.escape, clue.token.split()))):
-            continue
-        if clue.view == "piece":  # four bytes, which the spaces at their ends tie to a word's
-            before, after = clue.token[0].isspace(), clue.token[-1].isspace()
-            pattern = r"(?<!\S)" * before + words + r"(?!\S)" * after
-        else:
-            pattern = rf"(?<!\w){words}(?!\w)"
-        for found in re.finditer(pattern, text):
+        for found in re.finditer(_pattern(clue), text):
             covering[found.start() : found.end()] = [clue] * len(found[0])
     stretches = groupby(zip(text, covering, strict=True), key=lambda pair: pair[1])
     return [("".join(char for char, _ in stretch), clue) for clue, stretch in stretches]
+
+
+def _pattern(clue: Clue) -> str:
+    """Whatever text the tokenizer may have turned into this token."""
+    words = [*map(re.escape, clue.token.split())] or ["(?!)"]
+    if clue.view == "piece":  # four bytes, which the spaces at their ends tie to a word's
+        before, after = clue.token[:1].isspace(), clue.token[-1:].isspace()
+        return r"(?<!\S)" * before + r"\s+".join(words) + r"(?!\S)" * after
+    # Fields are cut at punctuation too, and all their digits are 0.
+    phrase = r"\W+".join(words).replace("0", r"\d") if clue.view == "header" else r"\s+".join(words)
+    return rf"(?i)(?<!\w){phrase}(?!\w)"
 
 
 def probability(value: float) -> str:
@@ -75,6 +79,7 @@ def sentence(text: str) -> str:
     first = text.partition(" ")[0]
     if first.isalpha() and first != "spamd":  # not a path, an id or a name
         text = text[0].upper() + text[1:]
+    text = re.sub("`(.*?)`", r"“\1”", text)
     return text if text.endswith(".") else f"{text}."
 
 

@@ -1,12 +1,16 @@
 """The arithmetic of the charts, and the wording of values."""
 
+import re
 from datetime import datetime, timedelta
 
 import pytest
 
 from spamd.bayes.clues import Clue
+from spamd.bayes.tokenizer import Tokenizer
 from spamd.console import charts, wording
+from spamd.mail.reading import read_mail
 from spamd.settings.policy import PolicySettings
+from spamd.settings.scorer import ScorerSettings
 from spamd.store.history_tables import position_among_bands
 
 
@@ -41,6 +45,22 @@ def test_deciding_words_are_marked_whole_and_pieces_anywhere():
 
     assert [s for s in stretches if s[1]] == [("win", word), ("ter", piece), ("act\nnow", pair)]
     assert "".join(stretch for stretch, _ in stretches) == text
+
+
+def test_every_word_that_the_tokenizer_spells_is_found_again_in_its_text():
+    head = b"From: Sales <Sales@Example.net>\r\nMessage-ID: <17.A9@example.net>\r\n\r\n"
+    extract = read_mail(head + b"Click HERE, and win $100!")
+    spelled = [
+        token for token in Tokenizer(ScorerSettings()).spell(extract) if token.view != "piece"
+    ]
+    # Traits such as `from:ADDRESS` describe the message, and do not stand in it.
+    words = [token for token in spelled if not re.search(r":\S", token.text)]
+
+    assert {token.view for token in words} == {"header", "word"}
+    for token in words:
+        text = extract.header if token.view == "header" else extract.text
+        marks = wording.highlighted(text, [Clue(token.view, token.text, 1, 1, 0)])
+        assert any(clue for _, clue in marks), token
 
 
 def test_invisible_characters_are_spelled_out_and_line_breaks_kept():

@@ -57,6 +57,13 @@ def test_unfit_password_is_refused(site, password):
     assert b"a password must" in done.stderr
 
 
+@pytest.mark.parametrize(("listen", "reached"), [("0.0.0.0", "localhost"), ("[::1]", "[::1]")])
+def test_password_command_names_an_address_that_a_browser_can_open(site, listen, reached):
+    done = site.configure(http={"listen": f"{listen}:9783"}).run("password", stdin=b"long enough")
+
+    assert f"http://{reached}:9783/" in done.stdout.decode()
+
+
 def test_cookie_is_worthless_before_the_login_and_after_the_logout(stranger):
     stranger.token()
     before = stranger.client.get_cookie(COOKIE).value

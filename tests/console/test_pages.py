@@ -3,6 +3,7 @@
 import html
 import re
 from io import BytesIO
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,9 @@ from spamd.console.pages import quarantine
 from spamd.console.site import PAGE_SIZE
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
+from spamd.operations.history import History
+from spamd.store.database import DatabaseError
+from tests.support.next_hop import NextHop
 from tests.support.programs import free_port
 from tests.support.traffic import hold, remember
 
@@ -97,6 +101,38 @@ def test_failed_release_keeps_the_message_and_says_why(trained_site, postmaster)
 
     assert "stays in quarantine" in page
     assert "kept" in Quarantine(trained_site.settings)
+
+
+def test_release_that_cannot_be_learned_says_that_it_was_delivered(trained_site, postmaster):
+    hold(trained_site.settings, SPAM, "id1")
+    trained_site.settings.lesson_spool.parent.mkdir(exist_ok=True)
+    trained_site.settings.lesson_spool.touch()
+
+    with NextHop(trained_site.next_hop_port):
+        page = postmaster.submit("/quarantine/release", id=["gone1", "id1"])
+
+    assert "gone1 is not in quarantine" in page
+    assert "Released 1 message" in page
+    assert "id1 is delivered but not learned" in page
+
+
+def test_marking_many_waits_only_once_for_a_lost_database(postmaster, monkeypatch):
+    lesson = Mock(side_effect=DatabaseError("the database is gone"))
+    monkeypatch.setattr(History, "lesson", lesson)
+
+    page = postmaster.submit("/history/mark/ham", id=["a", "b", "c"])
+
+    assert ("The database is gone" in page, lesson.call_count) == (True, 1)
+
+
+def test_mail_can_be_read_while_the_model_cannot(trained_site, postmaster):
+    hold(trained_site.settings, b"Subject: Held\r\n\r\nThe text", "held")
+    for file in trained_site.settings.snapshot_dir.iterdir():
+        file.write_bytes(b"damaged")
+
+    assert "The text" in postmaster.get("/quarantine/held").text
+    assert "could not be scored" in postmaster.submit("/check", text=SPAM.decode())
+    assert "“spamd retrain”" in postmaster.get("/").text
 
 
 def test_mistaken_forms_get_a_notice(postmaster):

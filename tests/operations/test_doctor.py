@@ -29,7 +29,8 @@ def said(site, subject):
 
 def test_healthy_site_has_no_findings(trained_site):
     with NextHop(trained_site.next_hop_port) as next_hop:
-        assert checks.examine(trained_site.serve().settings) == []
+        findings = dict(checks.examine_by_subject(trained_site.serve().file))
+    assert not any(findings.values()), findings
     assert next_hop.commands == [b"EHLO localhost"]
 
 
@@ -50,7 +51,7 @@ def test_warnings_leave_the_exit_code_0_and_errors_make_it_1(site):
 
 
 def test_examining_a_new_site_creates_nothing(site):
-    checks.examine(site.settings)
+    list(checks.examine_by_subject(site.file))
 
     assert not site.state_dir.exists()
 
@@ -117,7 +118,7 @@ def test_filter_taught_only_spam_is_untrained_until_it_gets_the_missing_ham(site
 
     site.run("learn", "--ham", site.save("ham", map(sample.ham, range(8))))
     assert "untrained and flags nothing: it needs 42 more ham" in said(site, "training")
-    assert "42 more ham" in checks.examine(site.settings, quick=True)[-1].problem
+    assert "42 more ham" in checks.glance_at(site.settings)[-1].problem
 
     site.configure(scorer={"minimum_lessons": 5})
     assert "lopsided: 60 spam but only 8 ham -> teach it more ham" in said(site, "training")
@@ -190,3 +191,10 @@ def test_spamassassins_spamd_on_the_path_is_reported(site, tmp_path, monkeypatch
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
 
     assert f"{tmp_path}/spamd is another program named spamd" in said(site, "command name")
+
+
+def test_folder_named_spamd_is_not_taken_for_a_program(site, tmp_path, monkeypatch):
+    (tmp_path / "spamd").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    assert said(site, "command name") == ""

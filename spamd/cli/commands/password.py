@@ -18,10 +18,12 @@ def run(arguments: Namespace, settings: Settings) -> None:
         return
     login.set_password(_typed() if sys.stdin.isatty() else _piped())
     say(f"The password is set in {settings.state_dir}, and earlier sessions have ended.")
-    if not settings.http.listen:
+    if not (address := settings.http.listen):
         say("The console is off: set http.listen to turn it on.")
-    elif not settings.http.listen.path:
-        say(f"Log in at http://{settings.http.listen}/")
+    elif address.host in ("0.0.0.0", "::"):  # as in a container; no browser goes there
+        say(f"Log in at http://localhost:{address.port}/")
+    elif not address.path:
+        say(f"Log in at http://{address}/")
 
 
 def _typed() -> str:

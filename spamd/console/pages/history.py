@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 from flask import Blueprint, abort, render_template, request
 from werkzeug import Response
 
-from spamd.console.site import PAGE_SIZE, chosen_ids, complain, go_on, site, teach
-from spamd.errors import SpamdError
+from spamd.console.site import PAGE_SIZE, for_chosen, go_on, site, teach
 from spamd.filtering.decision import Verdict
 from spamd.operations.history import moment_of
 from spamd.store.history_search import END_OF_TIME, Query
@@ -54,12 +53,5 @@ def review() -> str:
 
 @pages.post("/history/mark/<any(spam, ham):label>")
 def mark(label: str) -> Response:
-    history, lessons, problems = site().history, [], []
-    for entry_id in chosen_ids():
-        try:
-            lessons.append(history.lesson(entry_id, label == "spam"))
-        except SpamdError as problem:
-            problems.append(problem)
-    complain(problems)
-    teach(lessons)
+    teach(for_chosen(lambda id: site().history.lesson(id, label == "spam")))
     return go_on("/history")

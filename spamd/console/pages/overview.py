@@ -8,7 +8,7 @@ from flask import Blueprint, render_template, request
 
 from spamd.console import charts
 from spamd.console.site import site
-from spamd.operations.doctor.checks import examine
+from spamd.operations.doctor.checks import glance_at
 from spamd.operations.history import moment_of
 
 pages = Blueprint("overview", __name__)
@@ -46,7 +46,7 @@ def overview() -> str:
         "overview.html",
         periods=PERIODS,
         period=period,
-        findings=examine(settings, quick=True),
+        findings=glance_at(settings),
         totals=totals,
         corrections=history.corrections(since),
         over_time=charts.verdicts_over_time(by_hour, start, period.step, period.steps),

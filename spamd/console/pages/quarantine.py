@@ -5,7 +5,7 @@ from contextlib import suppress
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
-from spamd.console.site import PAGE_SIZE, chosen_ids, complain, explained, go_on, site
+from spamd.console.site import PAGE_SIZE, complain, explained, for_chosen, go_on, site
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.errors import SpamdError, describe
 from spamd.filtering.users import user_of
@@ -30,7 +30,7 @@ def search() -> str:
                 if _matches(held := quarantine.label(id), term):
                     found.append(held)
         except SpamdError as problem:
-            problems.append(problem)
+            problems.append(str(problem))
         if len(found) == PAGE_SIZE or scanned == SCANNED_AT_ONCE:
             resume = id if id != older[-1] else None
             break
@@ -60,33 +60,25 @@ def message(held_id: str) -> str:
 
 @pages.post("/quarantine/release")
 def release() -> Response:
-    settings, released, problems = site().settings, 0, []
-    for id in chosen_ids():
-        try:
-            done = release_held(settings, id)
-            released += 1
-            problems += [f"{id} stays held for {to}: {why}" for to, why in done.refused.items()]
-            queue_lesson(settings, done.raw, "ham", None, "quarantine")
-        except SpamdError as problem:
-            problems.append(str(problem))
-        except OSError as problem:
-            problems.append(f"{id}: {describe(problem)}")
-    if released:
-        flash(f"Released {counted(released, 'message')}, to be learned as ham.", "done")
-    complain(problems)
+    if released := for_chosen(_release):
+        flash(f"Released {counted(len(released), 'message')}, to be learned as ham.", "done")
+    complain([problem for problems in released for problem in problems])
     return go_on("/quarantine")
+
+
+def _release(id: str) -> list[str]:
+    """Returns what went wrong although the message was delivered."""
+    done = release_held(site().settings, id)
+    problems = [f"{id} stays held for {to}: {why}" for to, why in done.refused.items()]
+    try:
+        queue_lesson(site().settings, done.raw, "ham", None, "quarantine")
+    except OSError as error:
+        problems.append(f"{id} is delivered but not learned: {describe(error)}")
+    return problems
 
 
 @pages.post("/quarantine/delete")
 def delete() -> Response:
-    quarantine, deleted, problems = Quarantine(site().settings), 0, []
-    for id in chosen_ids():
-        try:
-            quarantine.delete(id)
-            deleted += 1
-        except NotHeld as problem:
-            problems.append(problem)
-    if deleted:
-        flash(f"Deleted {counted(deleted, 'message')}.", "done")
-    complain(problems)
+    if deleted := for_chosen(Quarantine(site().settings).delete):
+        flash(f"Deleted {counted(len(deleted), 'message')}.", "done")
     return go_on("/quarantine")

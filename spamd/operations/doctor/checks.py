@@ -16,10 +16,9 @@ Check = Callable[[Settings], Findings]
 _QUICK: dict[str, Check] = {"disk": storage.check_disk, "training": training.check_training}
 
 
-def examine(settings: Settings, *, quick: bool = False) -> list[Finding]:
-    """All findings. A `quick` look opens no connection and runs no program."""
-    checks = _QUICK if quick else _checks_for(settings)
-    return [finding for check in checks.values() for finding in _run(check, settings)]
+def glance_at(settings: Settings) -> list[Finding]:
+    """The findings that need no connection and no other program."""
+    return [finding for check in _QUICK.values() for finding in _run(check, settings)]
 
 
 def examine_by_subject(file: Path | None) -> Iterator[tuple[str, list[Finding]]]:

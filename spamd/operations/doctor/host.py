@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 from pathlib import Path
 
@@ -43,8 +44,9 @@ def _shows_password(file: Path, database: str | None) -> bool:
 
 def check_command_name(_: Settings) -> Findings:
     """Debian's SpamAssassin installs /usr/sbin/spamd. Ours has `spamd-filter` beside it."""
-    for program in {Path(folder, "spamd").resolve() for folder in os.get_exec_path()}:
-        if os.access(program, os.X_OK) and not program.with_name("spamd-filter").exists():
+    found = (shutil.which("spamd", path=folder) for folder in os.get_exec_path())
+    for program in {Path(path).resolve() for path in found if path}:
+        if not program.with_name("spamd-filter").exists():
             yield warning(
                 f"{program} is another program named spamd, probably SpamAssassin's",
                 "write spamd-filter in scripts and mail rules, which always means this one",
