@@ -52,6 +52,20 @@ def test_comparison_gives_the_totals_and_then_the_disagreements(trained_site):
     assert disputed in report.splitlines()[-1]
 
 
+def test_limit_says_when_it_cut_the_list_short(trained_site):
+    remember(trained_site.settings, HAM, SPAM)
+
+    for limit, rows in ((1, 1), (2, 2), (2**63 - 1, 2)):
+        done = trained_site.run("history", "--json", "--limit", limit)
+        assert len(done.stdout.splitlines()) == rows
+        assert (b"--limit shows more" in done.stderr) == (rows == 1)
+
+
+def test_empty_history_names_its_database_and_says_if_it_is_off(site):
+    assert str(site.state_dir) in site.run("history").stderr.decode()
+    assert b"it is off" in site.configure(history={"keep_days": 0}).run("history").stderr
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [

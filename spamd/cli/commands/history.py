@@ -14,6 +14,7 @@ from spamd.operations.history import Comparison, History, Kept, moment_of
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
 from spamd.store.history_search import Entry, Query
+from spamd.text import printable
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
@@ -22,27 +23,28 @@ def run(arguments: Namespace, settings: Settings) -> None:
             _correct(arguments, settings, database)
         elif arguments.user:
             raise SpamdError("--user says whom to teach; to search for a user, use --address")
-        else:
-            _search(arguments, History(settings, database))
+        elif not _search(arguments, History(settings, database)):
+            why = "" if settings.history.keep_days else "; it is off, as history.keep_days is 0"
+            warn(f"found nothing in the history of {database.name}{why}")
 
 
-def _search(arguments: Namespace, history: History) -> None:
+def _search(arguments: Namespace, history: History) -> bool:
+    """Returns whether there was anything to say."""
     query = _query(arguments, history)
     if arguments.compare:
         _report(history.comparison(query.since, query.before), arguments.json)
-    found = list(islice(history.search(query), arguments.limit + 1))
-    entries = found[: arguments.limit]
-    if arguments.json or arguments.explain or query.id:
-        explains = arguments.explain or query.id
+    found = history.search(query)
+    entries = list(islice(found, arguments.limit))
+    explains = arguments.explain or query.id
+    if arguments.json or explains:
         for entry in entries:
             kept = history.kept(entry) if explains else None
             (_as_json if arguments.json else _in_full)(entry, kept)
     elif entries:
         _as_table(entries, arguments.compare)
-    if len(found) > len(entries):
+    if next(found, None):
         warn(f"these are the newest {len(entries):,}; --limit shows more")
-    elif not (found or arguments.compare):
-        warn("found nothing in the history")
+    return bool(entries or arguments.compare)
 
 
 def _query(arguments: Namespace, history: History) -> Query:
@@ -73,7 +75,7 @@ def _as_table(entries: list[Entry], with_other: bool) -> None:
             f"{_time(entry):%Y-%m-%d %H:%M:%S}",
             entry.id,
             entry.verdict,
-            f"{entry.probability:.6f}",
+            f"{entry.probability:.10f}",
             *[entry.other_verdict] * with_other,
             _cut(entry.author or entry.sender, 32),
             _cut(", ".join(entry.recipients[:20]), 28),
@@ -147,4 +149,5 @@ def _time(entry: Entry) -> datetime:
 
 
 def _cut(text: str, width: int) -> str:
+    text = printable(text)
     return text if len(text) <= width else text[: width - 3] + "..."
