@@ -119,9 +119,10 @@ def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
         if name in _END_OF_OUR_FIELDS and not _LATER_HOP.match(field[2]):
             return
         if name == b"authentication-results":
-            value = _without_comments(field[2].decode("utf-8", "replace").lower())
+            value = _without_comments(field[2].lower().decode("utf-8", "replace"))
             server, *clauses = _CLAUSE.findall(value) or [""]
-            if server.replace('"', "").split()[:1] == [authserv_id]:  # a version may follow
+            # Spelled exactly, as the border's filter for forgeries expects. A version may follow.
+            if server.split()[:1] in ([authserv_id], [f'"{authserv_id}"']):
                 yield clauses
 
 

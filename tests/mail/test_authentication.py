@@ -36,6 +36,7 @@ def test_nothing_is_believed_until_a_server_is_named():
     [
         [f"Authentication-Results: mx.example.org.example.net; {PASS}"],
         [f"Authentication-Results: other (mx.example.org); {PASS}"],
+        [f'Authentication-Results: mx.exam""ple.org; {PASS}'],
         [f"ARC-{OURS} {PASS}"],
         [RECEIVED, f"{OURS} {PASS}"],
         ["Subject: hi", f"{OURS} {PASS}"],
