@@ -9,14 +9,14 @@ Does no I/O and knows nothing about mail. docs/scorer.md has the measurements be
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spamd.bayes.table import Rows
-from spamd.bayes.tokens import PLACES, STRETCHES, Kind
+from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind
 
 Floats = NDArray[np.float64]
 
@@ -55,12 +55,13 @@ def _passages() -> Floats:
 
 
 _PASSAGES = _passages()
+_COVERED = _PASSAGES.T[:, None].copy()  # by passage, for every kind
 _IS_PART = ~_PASSAGES.all(axis=0)
 _HANDICAPS = PASSAGE_HANDICAP * _IS_PART
 _DAMPINGS = np.array(
     [np.where(_IS_PART & (kind != Kind.HEADER), PASSAGE_DAMPING, DAMPING) for kind in Kind]
 )
-_VOTES = np.full(len(Kind), VOTE)
+_ONES = np.ones(len(Kind))
 _BINS = len(Kind) * PLACES
 
 
@@ -71,6 +72,9 @@ class Scale(NamedTuple):
     in_ham: Floats
     even: float  # the margin of even odds
     slope: float  # log odds for each unit of margin
+
+    def log_odds(self, margin: float) -> float:
+        return self.slope * (margin - self.even)
 
 
 @lru_cache(maxsize=2)
@@ -88,42 +92,48 @@ def scale_for(spam: int, ham: int) -> Scale:
 
 
 class Weighing:
-    """The margin of one message, given the rows and the places of its tokens."""
+    """The margins of one or more messages, given their tokens' rows end to end, and places."""
 
-    def __init__(self, rows: Rows, places: NDArray[np.uint8], scale: Scale) -> None:
+    def __init__(self, rows: Rows, scale: Scale, *places: NDArray[np.uint8]) -> None:
         self._scale = scale
-        self._places = bins = places.astype(np.intp)
+        self._bins = bins = np.concatenate(places, dtype=np.intp)
+        if (count := len(places)) > 1:
+            bins += np.arange(0, count * _BINS, _BINS).repeat([*map(len, places)])
         self._evidence = evidence = scale.in_spam.take(rows["spam"], mode="clip")
         evidence -= scale.in_ham.take(rows["ham"], mode="clip")
-        self._strengths = strengths = np.abs(evidence) + BASE_STRENGTH
+        self._strengths = strengths = np.abs(evidence)
+        strengths += BASE_STRENGTH
         self._corrections = corrections = strengths * rows["weight"]
 
-        by_place = np.concatenate(
-            [np.bincount(bins, values, _BINS) for values in (evidence, strengths, corrections)]
-        )
-        # Each sum has a row for each kind and a column for each passage.
-        sums = by_place.reshape(-1, PLACES).dot(_PASSAGES).reshape(3, len(Kind), -1)
+        by_place = [np.bincount(bins, x, count * _BINS) for x in (evidence, strengths, corrections)]
+        sums = np.concatenate(by_place).reshape(-1, PLACES).dot(_PASSAGES)
+        sums = sums.reshape(3, count, len(Kind), -1)  # each by message, kind and passage
         self._totals = totals = sums[1] + _DAMPINGS
-        self._shares = shares = totals[:, 0] ** -0.5
-        margins = _VOTES.dot(sums[0] / totals) + shares.dot(sums[2]) - _HANDICAPS
-        self._passage = margins.argmax()
-        self.margin: float = margins.item(self._passage)
-        self.log_odds = scale.slope * (self.margin - scale.even)
+        self._shares = shares = totals[:, :, :1] ** -0.5
+        margins = _ONES.dot(VOTE * sums[0] / totals + sums[2] * shares) - _HANDICAPS
+        self._passages = margins.argmax(1)
+        self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
+    @cached_property
     def contributions(self) -> Floats:
-        """What each token adds to the log odds."""
-        slope = self._scale.slope
-        votes = self._by_token(slope * VOTE / self._totals[:, self._passage])
-        return votes * self._evidence + self._by_token(slope * self._shares) * self._corrections
+        """What each token adds to the log odds of spam's deciding passage, or of all of a ham."""
+        passages = self._passages * np.greater(self.margins, self._scale.even)
+        totals = self._totals[np.arange(len(passages)), :, passages, None]
+        votes = self._by_token(VOTE / totals, passages)
+        corrections = self._by_token(self._shares, passages) * self._corrections
+        margins: Floats = votes * self._evidence + corrections
+        return self._scale.slope * margins
 
     def step_to(self, margin: float) -> Floats:
-        """The least change to the weights that gives this passage nearly that margin.
+        """The least change to the weights that gives a single message nearly that margin.
 
         It is the passive-aggressive step of Crammer and others (JMLR 7, 2006).
         """
-        inputs = self._by_token(self._shares) * self._strengths
-        return inputs * ((margin - self.margin) / (CAUTION + float(inputs.dot(inputs))))
+        (now,) = self.margins
+        inputs = self._by_token(self._shares, self._passages) * self._strengths
+        return inputs * ((margin - now) / (CAUTION + float(inputs.dot(inputs))))
 
-    def _by_token(self, by_kind: Floats) -> Floats:
-        """Each token's value, or 0 if it lies outside the deciding passage."""
-        return np.multiply.outer(by_kind, _PASSAGES[:, self._passage]).take(self._places)
+    def _by_token(self, by_kind: Floats, passages: Indexes) -> Floats:
+        """Each token's value, or 0 if it lies outside its message's passage."""
+        by_place: Floats = by_kind * _COVERED.take(passages, 0)
+        return by_place.take(self._bins)

@@ -1,7 +1,8 @@
 """Score a message's tokens by the chosen method, and remember which tokens decided."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,32 @@ class Score(NamedTuple):
 
 def score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Score:
     """How likely the message is spam."""
+    return score_all(model, [tokens], settings)[0]
+
+
+def score_all(model: Model, messages: Sequence[Tokens], settings: ScorerSettings) -> list[Score]:
+    """The same for several at once, which is quicker."""
     if settings.method == "adaptive":
-        return adaptive_score(model, tokens)
+        return _adaptive_scores(model, messages)
     from spamd.bayes.classic import classic_score  # which needs Score from here
 
-    return classic_score(model, tokens, settings)
+    return [classic_score(model, tokens, settings) for tokens in messages]
 
 
 def adaptive_score(model: Model, tokens: Tokens) -> Score:
-    rows = model.lookup(tokens.ids)
+    return _adaptive_scores(model, [tokens])[0]
+
+
+def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
+    ids, places = zip(*messages, strict=True)
+    rows = model.lookup(np.concatenate(ids))
     scale = scale_for(model.summary.spam, model.summary.ham)
-    weighing = Weighing(rows, tokens.places, scale)
-    return Score(weighing.log_odds, tokens.ids, weighing.contributions, rows)
+    weighing = Weighing(rows, scale, *places)
+
+    def one(margin: float, own_ids: Ids, end: int) -> Score:
+        own = slice(end - len(own_ids), end)
+        return Score(
+            scale.log_odds(margin), own_ids, lambda: weighing.contributions[own], rows[own]
+        )
+
+    return list(map(one, weighing.margins, ids, accumulate(map(len, ids))))

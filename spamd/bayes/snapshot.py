@@ -18,7 +18,7 @@ from spamd.files import replacing
 BASE = "base"
 OVERLAY = "overlay"
 
-_FORMAT = b"spamd snapshot 2"
+_FORMAT = b"spamd snapshot 3"
 _HEAD = struct.Struct("<16sQ")  # the format and the number of rows; then rows, directory, summary
 _OFTEN = 255  # pruning tells no higher counts apart
 

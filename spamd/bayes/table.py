@@ -10,7 +10,7 @@ ROW = np.dtype([("id", "<u8"), ("spam", "<u4"), ("ham", "<u4"), ("weight", "<f8"
 Rows = NDArray[np.void]
 Directory = NDArray[np.uint32]
 
-_STEPS = 3  # from the directory's entry; they reach all but about one row in a hundred
+_STEPS = 2  # from the directory's entry; they reach all but a few rows in a thousand
 _CHUNK = 1 << 18  # rows indexed at a time, so that a large table needs no large temporary
 _OPAQUE = np.dtype((np.void, ROW.itemsize))  # NumPy moves plain bytes faster than records
 _UNSEEN = np.zeros(1, _OPAQUE)
@@ -20,13 +20,13 @@ class Table:
     """Ids are hashes, so their top bits nearly give their position.
 
     For each value of those bits, the directory holds the position of the first such row. That
-    takes a third of the time of a binary search, and unlike a hash table it keeps the rows sorted.
+    is several times as fast as a binary search, and unlike a hash table it keeps the rows sorted.
     """
 
     def __init__(self, rows: Rows, directory: Directory | None = None) -> None:
         self.rows = rows
         self._ids: Ids = rows["id"]
-        self._shift = np.uint64(ID_BITS - len(rows).bit_length())
+        self._shift = np.uint64(ID_BITS - len(rows).bit_length() - 1)
         self.directory = self._make_directory() if directory is None else directory
 
     def __len__(self) -> int:
@@ -50,7 +50,8 @@ class Table:
         """The position of each id's row, or of some other row. The table must not be empty."""
         known = self._ids
         ids = np.minimum(ids, known[-1])  # so that no search runs off the end
-        positions = self.directory.take((ids >> self._shift).view(np.intp)).astype(np.intp)
+        entries = (ids >> self._shift).view(np.intp)
+        positions: Indexes = self.directory.take(entries).astype(np.intp)
         for _ in range(_STEPS):
             positions += known[positions] < ids
         behind = (known[positions] < ids).nonzero()[0]
@@ -68,7 +69,7 @@ class Table:
 
 
 def directory_size(rows: int) -> int:
-    return 1 << rows.bit_length()
+    return 2 << rows.bit_length()
 
 
 def in_order(rows: Rows) -> Rows:

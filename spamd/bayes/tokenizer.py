@@ -6,14 +6,17 @@ There are three views of a message, each a set:
 - word: the words of the subject and text with A to Z in lower case, and adjacent pairs;
 - piece: their overlapping 4-byte pieces, which keep case and serve scripts without spaces.
 
-A word is whatever stands between white space.
+A word is whatever stands between white space. Several messages can be cut at once, which spreads
+the fixed cost of each NumPy call; the tokens are the same.
 """
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spamd.bayes.tokens import (
     HASH_BITS,
@@ -31,26 +34,54 @@ from spamd.bayes.vocabulary import Vocabulary
 from spamd.mail.extract import Extract
 from spamd.settings.scorer import ScorerSettings
 
-VERSION = 2  # raise it with any change to tokens or training, and every site retrains by itself
+VERSION = 3  # raise it with any change to tokens or training, and every site retrains by itself
+AT_ONCE = 16  # messages; the arrays of more would not fit a processor's cache
 
 _PIECE = np.dtype("<u4")
+_LONGEST_TEXT = sum(WORD_BYTES) + 1
 
 # A word's hash is a polynomial in its bytes, modulo 2**64. So one running sum over a text gives the
 # hash of every word in it: a difference of two sums, divided by the power at which the word starts.
 _BASE = 0x9E3779B97F4A7C15
-_LONGEST = sum(WORD_BYTES) + FIELD_BYTES + TRAIT_BYTES + 8  # with the separators
-_POWERS = np.full(_LONGEST, _BASE, np.uint64).cumprod()
-_INVERSES = np.full(_LONGEST, pow(_BASE, -1, 2**64), np.uint64).cumprod()
+_MOST_BYTES = AT_ONCE * (_LONGEST_TEXT + FIELD_BYTES + TRAIT_BYTES + 8)  # with the separators
+_POWERS = np.full(_MOST_BYTES, _BASE, np.uint64).cumprod()
+_INVERSES = np.full(_MOST_BYTES, pow(_BASE, -1, 2**64), np.uint64).cumprod()
 _PAIRING = np.uint64(0xA0761D6478BD642F)
 _MIXING = np.uint64(0xD6E8FEB86659FD93)
-_OFFSETS = np.arange(_LONGEST)
 
-# A key is a token's id with its place in the byte below, so one sort finds each first occurrence.
-_PLACE_BITS = np.uint64(64 - ID_BITS)
+# A key stands for one occurrence: the message's number, the token's id, and its place in the low
+# byte. One sort then groups the tokens of each message, with the first occurrence of each ahead.
+_PLACE_BITS = np.uint64(8)
 _HASH_MASK = np.uint64(2**HASH_BITS - 1) << _PLACE_BITS
-_HEADER, _WORD, _PAIR, _PIECES = (
-    np.uint64(kind << HASH_BITS) << _PLACE_BITS | np.uint64(kind * PLACES) for kind in Kind
-)
+_ID_MASK = np.uint64(2**ID_BITS - 1)
+_FIRST_IDS = np.arange(AT_ONCE, dtype=np.uint64) << np.uint64(ID_BITS)
+
+
+def _tags(messages: int) -> Ids:
+    """A key without its hash: for words, pairs and pieces, each message, and each stretch."""
+    kinds = np.array(
+        [[kind] * STRETCHES + [Kind.HEADER] for kind in (Kind.WORD, Kind.PAIR, Kind.PIECE)],
+        np.uint64,
+    )[:, None]
+    places = (kinds * PLACES + np.arange(PLACES)).astype(np.uint64)
+    ids: Ids = _FIRST_IDS[:messages, None] | kinds << HASH_BITS
+    return np.ravel(ids << _PLACE_BITS | places)
+
+
+def _layouts() -> tuple[Indexes, Indexes]:
+    """For each length of text: where its stretches and the header start, and their pieces."""
+    lengths = np.arange(_LONGEST_TEXT + 1)[:, None]
+    starts = -(-(lengths + 1) * np.arange(PLACES) // STRETCHES)
+    pieces = np.maximum(lengths - _PIECE.itemsize + 1, 0)
+    tail_start = np.maximum(pieces - PIECE_BYTES.tail, PIECE_BYTES.head)
+    upto = np.minimum(starts, pieces)
+    before = np.minimum(upto, PIECE_BYTES.head) + np.maximum(upto - tail_start, 0)
+    return starts, np.diff(before, append=before[:, -1:])
+
+
+_TAGS = [_tags(messages) for messages in range(AT_ONCE + 1)]
+_PAST_THE_END = np.array([_MOST_BYTES])
+_STRETCH_STARTS, _PIECE_COUNTS = _layouts()
 
 
 class Spelled(NamedTuple):
@@ -65,20 +96,32 @@ class Tokenizer:
         self.fingerprint = f"{VERSION}-{self._vocabulary.fingerprint}".rstrip("-")
 
     def tokenize(self, extract: Extract) -> Tokens:
-        keys = _keys(self._text(extract), header_view(extract))
+        return self.tokenize_all([extract])[0]
+
+    def tokenize_all(self, extracts: Sequence[Extract]) -> list[Tokens]:
+        """Of one message up to AT_ONCE."""
+        keys = _keys([*map(self._text, extracts)], [*map(header_view, extracts)])
         keys.sort()
         keys = keys.take(run_starts(keys >> _PLACE_BITS))
-        return Tokens(keys >> _PLACE_BITS, keys.astype(np.uint8))
+        ids, places = keys >> _PLACE_BITS, keys.astype(np.uint8)
+        if len(extracts) == 1:
+            return [Tokens(ids, places)]
+        edges = [*ids.searchsorted(_FIRST_IDS[: len(extracts)]).tolist(), len(ids)]
+        ids &= _ID_MASK
+        return [Tokens(ids[start:end], places[start:end]) for start, end in pairwise(edges)]
 
     def spell(self, extract: Extract) -> list[Spelled]:
-        """The same tokens as `tokenize` gives, each with its text, in the message's order."""
+        """The same tokens as `tokenize` gives, each with its text, view by view."""
         text, header = self._text(extract), header_view(extract)
-        pieces = [text[at : at + _PIECE.itemsize] for at in _piece_starts(text).tolist()]
-        spellings = [*_words_and_pairs(header), *_words_and_pairs(text.lower()), *pieces]
-        ids = (_keys(text, header) >> _PLACE_BITS).tolist()
+        lines = [re.findall(rb"[^\0- ]+", part) for part in (text.lower(), header)]
+        spellings = [word for line in lines for word in line]
+        spellings += [b" ".join(line[at : at + 2]) for line in lines for at in range(len(line))]
+        spellings += [piece.tobytes() for run in _pieces(text) for piece in run]
+        ids = (_keys([text], [header]) >> _PLACE_BITS).tolist()
+        spelled = dict(zip(ids, spellings, strict=True))
         return [
             Spelled(Kind(token >> HASH_BITS).view, raw.decode(errors="backslashreplace"), token)
-            for token, raw in dict(zip(ids, spellings, strict=True)).items()
+            for token, raw in sorted(spelled.items(), key=lambda item: item[0] >> HASH_BITS)
         ]
 
     def _text(self, extract: Extract) -> bytes:
@@ -86,34 +129,32 @@ class Tokenizer:
         return WORD_BYTES.of(text.encode())
 
 
-def _keys(text: bytes, header: bytes) -> Ids:
-    """A key for each occurrence: of the header's words and pairs, the text's, and its pieces."""
-    words, starts = _words(b" %b %b " % (text.lower(), header))
-    pairs = words[:-1] * _PAIRING + words[1:]
-    word_count = int(starts.searchsorted(len(text)))
-    pair_count = max(word_count - 1, 0)
-    piece_starts = _piece_starts(text)
-    pieces = np.ndarray(_piece_count(text), _PIECE, text, strides=(1,)).take(piece_starts)
-
-    of_header = words[word_count:], pairs[word_count:]
-    keys = np.concatenate([*of_header, words[:word_count], pairs[:pair_count], pieces])
+def _keys(texts: list[bytes], headers: list[bytes]) -> Ids:
+    """A key for each word, then for the pair that each word begins, then for each piece."""
+    spaced, stretch_starts, pieces, piece_counts = bytearray(b" "), [], [], []
+    for text, header in zip(texts, headers, strict=True):
+        stretch_starts.append(_STRETCH_STARTS[len(text)] + (len(spaced) - 1))
+        spaced += b"%b %b " % (text.lower(), header)
+        pieces += _pieces(text)
+        piece_counts.append(_PIECE_COUNTS[len(text)])
+    words, word_starts = _words(spaced)
+    pairs = words * _PAIRING
+    pairs[:-1] += words[1:]
+    keys = np.concatenate([words, pairs, *pieces])
     keys *= _MIXING
     keys &= _HASH_MASK
 
-    stretches = np.concatenate([starts[:word_count], starts[:pair_count], piece_starts])
-    stretches *= STRETCHES
-    stretches //= len(text) + 1
-    tags = stretches.view(np.uint64)
-    tags[:word_count] += _WORD
-    tags[word_count : word_count + pair_count] += _PAIR
-    tags[word_count + pair_count :] += _PIECES
-    text_start = len(keys) - len(tags)
-    keys[:text_start] |= _HEADER + STRETCHES
-    keys[text_start:] |= tags
+    first_words = word_starts.searchsorted(np.concatenate([*stretch_starts, _PAST_THE_END]))
+    word_counts = first_words[1:] - first_words[:-1]
+    keys |= _TAGS[len(texts)].repeat(np.concatenate([word_counts, word_counts, *piece_counts]))
+    # The last word of a text or a header begins no pair, so it just counts again.
+    ends = first_words.tolist()
+    for end in filter(None, ends[STRETCHES::PLACES] + ends[PLACES::PLACES]):
+        keys[len(words) + end - 1] = keys[end - 1]
     return keys
 
 
-def _words(spaced: bytes) -> tuple[Ids, Indexes]:
+def _words(spaced: bytearray) -> tuple[Ids, Indexes]:
     """The hash of each word in a text that has a space at both ends, and where the word starts."""
     codes = np.frombuffer(spaced, np.uint8)
     in_word = codes > ord(" ")
@@ -123,19 +164,10 @@ def _words(spaced: bytes) -> tuple[Ids, Indexes]:
     return (sums[1::2] - sums[::2]) * _INVERSES.take(starts), starts
 
 
-def _piece_count(text: bytes) -> int:
-    return max(len(text) - _PIECE.itemsize + 1, 0)
-
-
-def _piece_starts(text: bytes) -> Indexes:
-    count = _piece_count(text)
+def _pieces(text: bytes) -> list[NDArray[np.uint32]]:
+    """All the pieces of a short text, or those at each end of a long one."""
+    count = max(len(text) - _PIECE.itemsize + 1, 0)
+    pieces: NDArray[np.uint32] = np.ndarray(count, _PIECE, text, strides=(1,))
     if count <= sum(PIECE_BYTES):
-        return _OFFSETS[:count]
-    return np.concatenate(
-        [_OFFSETS[: PIECE_BYTES.head], _OFFSETS[count - PIECE_BYTES.tail : count]]
-    )
-
-
-def _words_and_pairs(text: bytes) -> list[bytes]:
-    words = re.findall(rb"[^\0- ]+", text)
-    return [*words, *map(b" ".join, pairwise(words))]
+        return [pieces]
+    return [pieces[: PIECE_BYTES.head], pieces[-PIECE_BYTES.tail :]]

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 Ids = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
 
-ID_BITS = 56
-HASH_BITS = 54
+ID_BITS = 52
+HASH_BITS = 50
 
 # The scorer is told in which of so many equal stretches of the text each token first occurs.
 STRETCHES = 16

@@ -99,19 +99,19 @@ def _train(table: Table, example: Example, exercise: Exercise, scale: Scale) -> 
 def _practise(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
     own_counts = rows[_label(is_spam)]
     own_counts -= 1
-    weighing = Weighing(rows, tokens.places, scale)
+    weighing = Weighing(rows, scale, tokens.places)
     own_counts += 1
     side = 1 if is_spam else -1
-    if side * weighing.margin >= 1:
+    if side * weighing.margins[0] >= 1:
         return False
     rows["weight"] += weighing.step_to(side)
     return True
 
 
 def _insist(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
-    weighing = Weighing(rows, tokens.places, scale)
+    weighing = Weighing(rows, scale, tokens.places)
     side, bar = (1, SURELY_SPAM) if is_spam else (-1, SURELY_HAM)
-    beyond = side * (weighing.log_odds - bar)
+    beyond = side * (scale.log_odds(weighing.margins[0]) - bar)
     if beyond < 0:
         rows["weight"] += weighing.step_to(scale.even + (bar + side * LEEWAY) / scale.slope)
     return beyond < LEEWAY

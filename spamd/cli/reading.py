@@ -18,8 +18,9 @@ class Reading:
     def skipped(self) -> int:
         return self._skipped.total()
 
-    def messages(self, walk: Iterable[Found | Skipped], label: str) -> Iterator[Found]:
-        for item in _with_progress(walk, label):
+    def messages(self, walk: Iterable[Found | Skipped], label: str = "") -> Iterator[Found]:
+        """`label` names the progress bar; without one there is none."""
+        for item in _with_progress(walk, label) if label else walk:
             if isinstance(item, Found):
                 self.found += 1
                 yield item

@@ -2,18 +2,19 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
-from spamd.bayes.scoring import Score, score
+from spamd.bayes.scoring import Score, score_all
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.tokens import Tokens
 from spamd.filtering.decision import Decision, Screening, Verdict
 from spamd.filtering.envelope import Envelope
-from spamd.filtering.policy import Policies, Policy
+from spamd.filtering.policy import REJECT_POINTS, Policies, Policy
 from spamd.filtering.published import Published
 from spamd.filtering.rules import Rules, Ruling
 from spamd.filtering.users import user_of
+from spamd.mail.extract import Extract
 from spamd.mail.reading import read_mail
 from spamd.settings.schema import Settings
 
@@ -26,6 +27,10 @@ class _Outcome(NamedTuple):
     points: float = 0.0
     reject: bool = False
     rule: str | None = None
+
+    def spared(self) -> "_Outcome":
+        """Delivered after all, and so without the points at which people delete mail."""
+        return self._replace(reject=False, points=min(self.points, REJECT_POINTS - 0.1))
 
 
 _Judge = Callable[[Policy, str | None], _Outcome]
@@ -46,28 +51,35 @@ class Pipeline:
         return cls(settings, published)
 
     def screen(self, raw: bytes, envelope: Envelope) -> Screening:
-        extract = read_mail(raw, self.settings.trust.authserv_id)
-        ruling = self._rules.ruling(extract, envelope)
+        return self.screen_all([self.read(raw)], envelope)[0]
+
+    def read(self, raw: bytes) -> Extract:
+        return read_mail(raw, self.settings.trust.authserv_id)
+
+    def screen_all(self, extracts: Sequence[Extract], envelope: Envelope) -> list[Screening]:
+        """Up to `tokenizer.AT_ONCE` messages, for less than each would cost alone."""
         model = self.published.model_for(self.tokenizer.fingerprint)
         if model is None:
-            decisions, site = self._decide(envelope, ruling, _always(_Outcome(Verdict.UNSCORED)))
-            return Screening(decisions, site, extract, None)
-
-        tokens = self.tokenizer.tokenize(extract)
-        scored = score(model, tokens, self.settings.scorer)
+            return [self.unscored(envelope, extract) for extract in extracts]
         minimum = self.settings.scorer.minimum_lessons
         lacking = max(minimum - model.summary.spam, 0), max(minimum - model.summary.ham, 0)
-        if any(lacking):
-            judge = _always(_Outcome(Verdict.UNTRAINED, scored.probability))
-        else:
-            judge = self._by_score(tokens, scored)
-        return Screening(*self._decide(envelope, ruling, judge), extract, scored, lacking)
+        all_tokens = self.tokenizer.tokenize_all(extracts)
+        scores = score_all(model, all_tokens, self.settings.scorer)
 
-    def unscored(self, envelope: Envelope) -> Screening:
-        """For a message that cannot be analysed. Rules on its envelope still hold."""
-        ruling = self._rules.ruling(None, envelope)
-        decisions, site = self._decide(envelope, ruling, _always(_Outcome(Verdict.UNSCORED)))
-        return Screening(decisions, site, None, None)
+        screenings = []
+        for extract, tokens, scored in zip(extracts, all_tokens, scores, strict=True):
+            if any(lacking):
+                judge = _always(_Outcome(Verdict.UNTRAINED, scored.probability))
+            else:
+                judge = self._by_score(tokens, scored)
+            decisions, site = self._decide(envelope, extract, judge)
+            screenings.append(Screening(decisions, site, extract, scored, lacking))
+        return screenings
+
+    def unscored(self, envelope: Envelope, extract: Extract | None = None) -> Screening:
+        """For a message that cannot be scored. The rules still hold."""
+        decisions, site = self._decide(envelope, extract, _always(_Outcome(Verdict.UNSCORED)))
+        return Screening(decisions, site, extract, None)
 
     def _by_score(self, tokens: Tokens, scored: Score) -> _Judge:
         def judge(policy: Policy, user: str | None) -> _Outcome:
@@ -79,16 +91,17 @@ class Pipeline:
         return judge
 
     def _decide(
-        self, envelope: Envelope, ruling: Ruling | None, by_score: _Judge
+        self, envelope: Envelope, extract: Extract | None, by_score: _Judge
     ) -> tuple[list[Decision], Decision]:
         """The decisions for each group of recipients, and the site's."""
+        ruling = self._rules.ruling(extract, envelope)
 
         def judge(policy: Policy, user: str | None) -> _Outcome:
             if fixed := OPT_OUT if policy.opt_out else ruling:
                 outcome = _outcome(policy, float(fixed.is_spam), fixed.rule)
             else:
                 outcome = by_score(policy, user)
-            return outcome._replace(reject=False) if self.settings.policy.shadow else outcome
+            return outcome.spared() if self.settings.policy.shadow else outcome
 
         groups: dict[object, tuple[list[_Outcome], list[str]]] = {}
         policies = set()
@@ -105,7 +118,7 @@ class Pipeline:
 
         shared = judge(max(policies, key=_leniency, default=self._policies.site), None)
         if shared.reject and not all(decision.reject for decision in decisions):
-            shared = shared._replace(reject=False)
+            shared = shared.spared()
         site = _decision(shared, list(envelope.recipients))
         return decisions or [site], site
 

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from spamd.demo import sample
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.pipeline import Pipeline
 
 
 def test_a_folder_gets_one_verdict_for_each_message(trained_site):
@@ -92,3 +94,14 @@ def test_bad_input_gets_one_clear_line(site, settings, words, complaint):
     assert done.returncode != 0
     assert complaint in line
     assert "hunter2" not in line
+
+
+def test_a_message_scores_the_same_alone_and_among_others(trained_site):
+    odd = [b"\n\nword", b"Subject: only\n", b"From: a@example.org\n\n", b"long text " * 2000]
+    messages = [*map(sample.ham, range(70, 85)), *odd, *map(sample.spam, range(70, 85))]
+    pipeline = Pipeline.open(trained_site.settings)
+
+    together = trained_site.json("check", trained_site.save("new", messages))
+
+    alone = [pipeline.screen(message, Envelope()).single.probability for message in messages]
+    assert [result["probability"] for result in together] == pytest.approx(alone, rel=1e-9)

@@ -90,6 +90,7 @@ def test_one_answer_refuses_only_if_every_recipient_would(pipeline_with):
 
     def site_decision(*recipients):
         decision = pipeline.screen(sample.spam(70), Envelope(recipients=recipients)).site
+        assert (decision.points >= 15) == decision.reject
         return decision.verdict, decision.reject
 
     assert site_decision("a@example.com", "b@example.com") == ("spam", True)

@@ -2,15 +2,19 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from spamd.bayes.classic import odds
 from spamd.bayes.clues import Clue, clues
+from spamd.bayes.tokenizer import AT_ONCE
 from spamd.cli.output import say, say_json, say_table, warn
+from spamd.cli.reading import Reading
 from spamd.filtering.decision import Decision, Screening, Verdict
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
-from spamd.mailboxes.walk import Skipped, read_messages
+from spamd.mailboxes.walk import Found, read_messages
 from spamd.operations.scoring import open_pipeline
 from spamd.settings.schema import Settings
 
@@ -28,23 +32,23 @@ def run(arguments: Namespace, settings: Settings) -> int:
     pipeline = open_pipeline(settings)
     envelope = Envelope(recipients=[arguments.user] if arguments.user else [])
     report = _as_json if arguments.json else _as_text
-    verdicts = set()
-    for message in messages:
-        if isinstance(message, Skipped):
-            remedy = f"; {message.remedy}" if message.remedy else ""
-            warn(f"skipped {message.source}: {message.reason}{remedy}")
-            continue
-        screening = pipeline.screen(message.raw, envelope)
+    reading, verdicts = Reading(), set()
+    for source, screening in _screened(pipeline, reading.messages(messages), envelope):
         decision = screening.single
         if decision.verdict is Verdict.UNTRAINED and decision.verdict not in verdicts:
             warn("untrained: learn {} more spam and {} more ham".format(*screening.lacking))
         verdicts.add(decision.verdict)
-        reasons = _reasons(pipeline, screening) if arguments.explain else None
-        report(message.source, decision, reasons)
-    if not verdicts:
-        warn("found no mail to check")
-        return 1
-    return FOUND_SPAM if arguments.exit_code and Verdict.SPAM in verdicts else 0
+        report(source, decision, _reasons(pipeline, screening) if arguments.explain else None)
+    code = reading.finish()
+    return FOUND_SPAM if arguments.exit_code and Verdict.SPAM in verdicts else code
+
+
+def _screened(
+    pipeline: Pipeline, messages: Iterator[Found], envelope: Envelope
+) -> Iterator[tuple[str, Screening]]:
+    while some := [(found.source, pipeline.read(found.raw)) for found in islice(messages, AT_ONCE)]:
+        sources, extracts = zip(*some, strict=True)
+        yield from zip(sources, pipeline.screen_all(extracts, envelope), strict=True)
 
 
 def _as_json(source: str, decision: Decision, reasons: Reasons | None) -> None:
