@@ -25,7 +25,7 @@ def run(arguments: Namespace, _: None) -> None:
         say(f"Sending {len(ARRIVALS)} messages that it has never seen through the daemon, by SMTP.")
         with site.serving():
             delivered = [site.send(message) for message in ARRIVALS]
-        say("For each: the verdict, the probability of spam, and the words that spoke for it.")
+        say("For each: the verdict, the probability of spam, and some words that spoke for it.")
         for message, sent in zip(delivered, ARRIVALS, strict=True):
             _show(message, site.explain(sent))
     say()
@@ -38,16 +38,15 @@ def _show(message: Message, clues: list[Clue]) -> None:
     say(f"  {verdict.removeprefix('verdict='):<5} {probability}  {message['Subject']}")
     for clue in islice(_phrases(clues, for_spam=float(probability) > 0.5), PHRASES_SHOWN):
         phrase = '"' + " ".join(clue.token.split()) + '"'
-        where = ", in the header" if clue.view == "header" else ""
-        say(f"{'':16}{phrase:<16} was in {clue.spam:2} spam and {clue.ham:2} ham{where}")
+        say(f"{'':16}{phrase:<16} was in {clue.spam:2} spam and {clue.ham:2} ham")
 
 
 def _phrases(clues: list[Clue], for_spam: bool) -> Iterator[Clue]:
-    """Plain words that spoke for the verdict, without overlaps: the text's, then the header's."""
+    """The longer words that spoke for the verdict, the strongest first, without overlaps."""
     used = set[str]()
-    for clue in sorted(clues, key=lambda c: (c.view != "word", -abs(c.weight), -len(c.token))):
+    for clue in sorted(clues, key=lambda clue: (-abs(clue.weight), -len(clue.token))):
         words = clue.token.split()
-        is_plain = clue.view != "piece" and all(map(str.isalpha, words)) and clue.spam + clue.ham
-        if is_plain and (clue.weight > 0) == for_spam and used.isdisjoint(words):
+        is_telling = clue.view == "word" and all(len(word) > 3 for word in words)
+        if is_telling and (clue.weight > 0) == for_spam and used.isdisjoint(words):
             used.update(words)
             yield clue
