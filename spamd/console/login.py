@@ -25,7 +25,7 @@ class Login:
 
     def password_hash(self) -> str | None:
         try:
-            return self._password_file.read_text().strip() or None
+            return self._password_file.read_text(errors="replace").strip() or None
         except FileNotFoundError:
             return None
 
@@ -44,7 +44,10 @@ class Login:
 
     def is_password(self, attempt: str) -> bool:
         stored = self.password_hash()
-        return stored is not None and check_password_hash(stored, _normalised(attempt))
+        try:
+            return stored is not None and check_password_hash(stored, _normalised(attempt))
+        except (ValueError, TypeError):
+            raise SpamdError("the stored password is damaged; run `spamd password`") from None
 
     def open_session(self) -> str:
         """The token for the browser's cookie."""

@@ -46,7 +46,7 @@ def _pattern(clue: Clue) -> str:
         return r"(?<!\S)" * before + r"\s+".join(words) + r"(?!\S)" * after
     # Fields are cut at punctuation too, and all their digits are 0.
     phrase = r"\W+".join(words).replace("0", r"\d") if clue.view == "header" else r"\s+".join(words)
-    return rf"(?i)(?<!\w){phrase}(?!\w)"
+    return rf"(?i)(?<![\w-]){phrase}(?![\w-])"
 
 
 def probability(value: float) -> str:

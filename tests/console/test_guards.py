@@ -64,6 +64,14 @@ def test_password_command_names_an_address_that_a_browser_can_open(site, listen,
     assert f"http://{reached}:9783/" in done.stdout.decode()
 
 
+@pytest.mark.parametrize("stored", [b"unknown$salt$hash", b"scrypt$salt$\xff"])
+def test_damaged_password_lets_nobody_in_and_says_how_to_mend_it(site, stranger, stored):
+    (site.state_dir / "console" / "password").write_bytes(stored)
+
+    assert "is damaged" in stranger.submit("/login", password="any", next="/login")
+    assert not stranger.is_logged_in()
+
+
 def test_cookie_is_worthless_before_the_login_and_after_the_logout(stranger):
     stranger.token()
     before = stranger.client.get_cookie(COOKIE).value
