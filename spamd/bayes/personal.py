@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -114,8 +115,11 @@ class Layers:
         self._prefix = f"{folder}{os.sep}"
 
     def get(self, user: str) -> Layer | None:
+        path = self._prefix + _file_name(user)
+        if not os.access(path, os.F_OK):  # the usual case, and far quicker than an exception
+            return None
         try:
-            with open(self._prefix + _file_name(user), "rb", buffering=0) as file:  # noqa: PTH123
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
                 data = file.read()
         except OSError:
             return None
@@ -135,5 +139,6 @@ class Layers:
                 path.unlink(missing_ok=True)
 
 
+@lru_cache(maxsize=1024)
 def _file_name(user: str) -> str:
     return hashlib.blake2b(user.encode(errors="replace"), digest_size=16).hexdigest() + ".layer"

@@ -19,6 +19,7 @@ def main() -> int:
     # Our arrays are small: a pool of BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # imports make many objects and no garbage
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115 - None if it was closed
     arguments = build_parser(sys.argv[1:]).parse_command(sys.argv[1:])
     try:
         code = _run(arguments) or 0

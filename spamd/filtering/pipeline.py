@@ -2,9 +2,11 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
+from spamd.bayes.personal import Layer
 from spamd.bayes.scoring import Score, score_all
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.tokens import Tokens
@@ -33,8 +35,8 @@ class _Outcome(NamedTuple):
         return self._replace(reject=False, points=min(self.points, REJECT_POINTS - 0.1))
 
 
-_Judge = Callable[[Policy, str | None], _Outcome]
-"""The outcome under a policy, for a user or (None) for the site."""
+_Judge = Callable[[Policy, Layer | None], _Outcome]
+"""The outcome under a policy, with a user's personal layer or without."""
 
 
 class Pipeline:
@@ -42,6 +44,7 @@ class Pipeline:
         self.settings, self.published = settings, published
         self.tokenizer = Tokenizer(settings.scorer)
         self._policies, self._rules = Policies(settings), Rules(settings.trust)
+        self._who_is = lru_cache(maxsize=1024)(self._look_up)
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -71,7 +74,7 @@ class Pipeline:
             if any(lacking):
                 judge = _always(_Outcome(Verdict.UNTRAINED, scored.probability))
             else:
-                judge = self._by_score(tokens, scored)
+                judge = partial(_by_score, tokens, scored)
             decisions, site = self._decide(envelope, extract, judge)
             screenings.append(Screening(decisions, site, extract, scored, lacking))
         return screenings
@@ -81,50 +84,60 @@ class Pipeline:
         decisions, site = self._decide(envelope, extract, _always(_Outcome(Verdict.UNSCORED)))
         return Screening(decisions, site, extract, None)
 
-    def _by_score(self, tokens: Tokens, scored: Score) -> _Judge:
-        def judge(policy: Policy, user: str | None) -> _Outcome:
-            layer = self.published.layers.get(user) if user else None
-            if layer and (personal := layer.adjust(tokens, scored)) is not scored:
-                return _outcome(policy, personal.probability, "personal")
-            return _outcome(policy, scored.probability)
-
-        return judge
-
     def _decide(
         self, envelope: Envelope, extract: Extract | None, by_score: _Judge
     ) -> tuple[list[Decision], Decision]:
         """The decisions for each group of recipients, and the site's."""
         ruling = self._rules.ruling(extract, envelope)
 
-        def judge(policy: Policy, user: str | None) -> _Outcome:
+        def judge(policy: Policy, layer: Layer | None) -> _Outcome:
             if fixed := OPT_OUT if policy.opt_out else ruling:
                 outcome = _outcome(policy, float(fixed.is_spam), fixed.rule)
             else:
-                outcome = by_score(policy, user)
+                outcome = by_score(policy, layer)
             return outcome.spared() if self.settings.policy.shadow else outcome
 
-        groups: dict[object, tuple[list[_Outcome], list[str]]] = {}
-        policies = set()
+        # Recipients with the same policy and no lessons of their own fare alike.
+        cases: dict[tuple[Policy, Layer | None], list[str]] = {}
         for recipient in envelope.recipients:
-            user = user_of(recipient, self.settings.users)
-            policies.add(policy := self._policies.of(recipient, user))
-            outcome = judge(policy, user)
-            kind = outcome.verdict, outcome.reject, outcome.rule
-            outcomes, recipients = groups.setdefault(kind, ([], []))
-            outcomes.append(outcome)
-            recipients.append(recipient)
-        # A shared copy shows the mildest score of those who get it.
-        decisions = [_decision(min(outcomes), members) for outcomes, members in groups.values()]
+            policy, user = self._who_is(recipient)
+            cases.setdefault((policy, self.published.layers.get(user)), []).append(recipient)
+        lenient = max([policy for policy, _ in cases], key=_leniency, default=self._policies.site)
+        shared = judge(lenient, None)
+        if cases.keys() <= {(lenient, None)}:
+            site = _decision(shared, envelope.recipients)
+            return [site], site
 
-        shared = judge(max(policies, key=_leniency, default=self._policies.site), None)
+        decisions = _grouped((judge(*case), recipients) for case, recipients in cases.items())
         if shared.reject and not all(decision.reject for decision in decisions):
             shared = shared.spared()
-        site = _decision(shared, list(envelope.recipients))
-        return decisions or [site], site
+        return decisions, _decision(shared, envelope.recipients)
+
+    def _look_up(self, recipient: str) -> tuple[Policy, str]:
+        user = user_of(recipient, self.settings.users)
+        return self._policies.of(recipient, user), user
+
+
+def _grouped(outcomes: Iterable[tuple[_Outcome, list[str]]]) -> list[Decision]:
+    """One decision for all who can share a copy. It shows the mildest of their scores."""
+    groups: dict[object, tuple[list[_Outcome], list[str]]] = {}
+    for outcome, recipients in outcomes:
+        alike, members = groups.setdefault(
+            (outcome.verdict, outcome.reject, outcome.rule), ([], [])
+        )
+        alike.append(outcome)
+        members += recipients
+    return [_decision(min(alike), members) for alike, members in groups.values()]
+
+
+def _by_score(tokens: Tokens, site: Score, policy: Policy, layer: Layer | None) -> _Outcome:
+    if layer and (personal := layer.adjust(tokens, site)) is not site:
+        return _outcome(policy, personal.probability, "personal")
+    return _outcome(policy, site.probability)
 
 
 def _always(outcome: _Outcome) -> _Judge:
-    return lambda _policy, _user: outcome
+    return lambda _policy, _layer: outcome
 
 
 def _outcome(policy: Policy, probability: float, rule: str | None = None) -> _Outcome:
@@ -137,7 +150,7 @@ def _leniency(policy: Policy) -> tuple[bool, float, float]:
     return not policy.opt_out, policy.threshold, policy.reject_threshold or 1
 
 
-def _decision(outcome: _Outcome, recipients: list[str]) -> Decision:
+def _decision(outcome: _Outcome, recipients: Sequence[str]) -> Decision:
     # Ids sort by time, which keeps the history's index compact.
     decision_id = f"{time.time_ns() // 1_000_000:011x}{random.getrandbits(36):09x}"
     return Decision(decision_id, tuple(recipients), *outcome)

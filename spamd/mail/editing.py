@@ -21,8 +21,9 @@ from spamd.mail.subject import tag_note, tag_subject
 __all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
-_FIELD_AFTER_LF = re.compile(rb"\n" + _FIELD.pattern)
-_FIELD_AFTER_CR_OR_LF = re.compile(rb"[\r\n]" + _FIELD.pattern)  # several times slower
+_EDITABLE = rb"(?:\xef\xbb\xbf)?([Xx]-[!-9;-~]++|[Ss](?i:ubject))[ \t]*+:"
+_FIELD_AFTER_LF = re.compile(rb"\n" + _EDITABLE)
+_FIELD_AFTER_CR_OR_LF = re.compile(rb"[\r\n]" + _EDITABLE)  # several times slower
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _FIELD_END = re.compile(rb"(?<!\r)\r*+\n(?![ \t])|\r(?![ \t\r\n])|\r(?=\r[^\r\n])")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
@@ -32,7 +33,7 @@ _LINE_BREAK = re.compile(r"[\r\n]\s*")
 class Edits(NamedTuple):
     add: Sequence[tuple[str, str]]
     remove: Callable[[str], bool]
-    """Given a field's name in lower case."""
+    """Given a field's name in lower case. Only Subject and `X-` fields can be removed."""
     subject_tag: str | None = None
 
 
