@@ -93,7 +93,7 @@ history:
   keep_text: suspect        # whose words are kept: none, suspect (spam and unsure), or all
 
 quarantine:
-  keep_days: 30
+  keep_days: 30             # 0 keeps held mail for ever
 
 limits:
   message_bytes: 209715200  # keep this above the mail server's own limit
