@@ -145,7 +145,9 @@ class Sqlite(Database):
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self._connected() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            # SQLite has no queue: a rebuild's run of transactions would keep a lesson waiting.
+            with self.lock("turn"):
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
 

@@ -14,7 +14,7 @@ from spamd.store.database import DatabaseError, open_database
 from spamd.store.state import changing, current_state
 from tests.support.host import SPAM, Host
 from tests.support.postgres import PASSWORD, database_url, postgres, postgres_url  # noqa: F401
-from tests.support.programs import free_port
+from tests.support.programs import free_port, wait_until
 
 # ruff: noqa: F811
 
@@ -59,6 +59,29 @@ def test_processes_that_start_together_make_one_database_and_take_turns(settings
 
     with open_database(settings) as database:
         assert current_state(database).last_batch == 40
+
+
+def test_sqlite_writer_that_waits_goes_before_the_next_transaction_of_a_long_job(tmp_path):
+    order = []
+
+    def write(name):
+        with database.writing():
+            order.append(name)
+
+    def is_waiting():
+        try:
+            with database.lock("turn", wait=False):
+                return False
+        except BlockingIOError:
+            return True
+
+    with open_database(Settings(state_dir=tmp_path)) as database, ThreadPoolExecutor() as pool:
+        with database.writing():
+            pool.submit(write, "lesson")
+            wait_until(is_waiting, "the other writer")
+        write("long job")
+
+    assert order == ["lesson", "long job"]
 
 
 def test_reader_sees_one_moment_and_delays_no_writer(settings):
