@@ -6,29 +6,26 @@ A mail user's IMAP move waits for this, so the choice is made before any slow im
 import os
 from argparse import Namespace
 
+from spamd.cli.commands import hand_over
 from spamd.settings.schema import Settings
 
 
-def run(arguments: Namespace, settings: Settings) -> int | None:
+def run(arguments: Namespace, settings: Settings) -> int:
     if arguments.spam is None and arguments.ham is None:
         arguments.parser.error("say what the mail is, with --spam or --ham")
     arguments.spam, arguments.ham = _paths(arguments.spam), _paths(arguments.ham)
     if (arguments.spam + arguments.ham).count("-") > 1:
         arguments.parser.error("standard input can be read only once; name a PATH")
     if _is_for_the_daemon(arguments, settings):
-        from spamd.cli.commands import hand_over
-
         return hand_over.run(arguments, settings)
     from spamd.cli.commands import teaching
 
     return teaching.learn(arguments, settings)
 
 
-def forget(arguments: Namespace, settings: Settings) -> int | None:
+def forget(arguments: Namespace, settings: Settings) -> int:
     arguments.paths = _paths(arguments.paths)
     if _is_for_the_daemon(arguments, settings):
-        from spamd.cli.commands import hand_over
-
         return hand_over.run(arguments, settings)
     from spamd.cli.commands import teaching
 
