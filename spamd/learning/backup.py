@@ -24,9 +24,8 @@ from spamd.store.tables import batches, lessons, messages
 _FORMAT = b"spamd backup 1\n"
 _FRAME_HEAD = struct.Struct(">II")
 _END = b"end"
-_TABLES = {
-    str(table.name): table for table in (batches, messages, lessons)
-}  # as references require
+# In the order that their references require.
+_TABLES = {str(table.name): table for table in (batches, messages, lessons)}
 _ROWS_IN_A_FRAME = 1000
 
 

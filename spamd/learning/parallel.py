@@ -7,7 +7,8 @@ cannot linger with our locks after we are killed.
 import os
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -17,13 +18,14 @@ _WORTH_A_FORK = 100  # messages
 _MOST_FORKS = 4  # beyond this, the parent is the bottleneck
 
 
-def map_chunks(function: Callable[[T], R], chunks: Iterable[Sequence[T]]) -> Iterator[R]:
-    """`function` of every item, in order. It must not touch the database."""
+def map_chunks(function: Callable[[list[T]], list[R]], chunks: Iterable[list[T]]) -> Iterator[R]:
+    """What `function` makes of each chunk, end to end. It must not touch the database."""
     cores = len(os.sched_getaffinity(0))
-    running: deque[_Fork[T, R]] = deque()
+    running: deque[_Fork[R]] = deque()
     try:
         for chunk in chunks:
-            running.append(_Fork(function, chunk, cores > 1 and len(chunk) >= _WORTH_A_FORK))
+            is_worthwhile = cores > 1 and len(chunk) >= _WORTH_A_FORK
+            running.append(_Fork(partial(function, chunk), start=is_worthwhile))
             if len(running) > min(cores, _MOST_FORKS):
                 yield from running.popleft().results()
         while running:
@@ -33,9 +35,9 @@ def map_chunks(function: Callable[[T], R], chunks: Iterable[Sequence[T]]) -> Ite
             abandoned.wait()
 
 
-class _Fork(Generic[T, R]):
-    def __init__(self, function: Callable[[T], R], chunk: Sequence[T], start: bool) -> None:
-        self._work: Callable[[], list[R]] = lambda: list(map(function, chunk))
+class _Fork(Generic[R]):
+    def __init__(self, work: Callable[[], list[R]], *, start: bool) -> None:
+        self._work = work
         self._pid = None
         if not start:
             return

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.token_spool import TokenSpool
-from spamd.bayes.tokenizer import Tokenizer
+from spamd.bayes.tokenizer import AT_ONCE, Tokenizer
 from spamd.bayes.tokens import Tokens
 from spamd.bayes.training import Example
 from spamd.bayes.vetting import rebuild_with_users
@@ -29,11 +29,20 @@ from spamd.store.ledger import SITE
 from spamd.store.state import State, changing, read_state
 
 PROVISIONAL_SHARE = 0.02
-_MESSAGES_AT_ONCE = 500
+_MESSAGES_AT_ONCE = 800
 
 
 def is_due(state: State) -> bool:
-    return state.rebuild_requests > 0 or state.new_lessons > PROVISIONAL_SHARE * state.ledger_size
+    return (
+        state.rebuild_requests > 0
+        or state.new_lessons > PROVISIONAL_SHARE * state.ledger_size
+        or _labels(state.summary) != _labels(state.base_summary)  # weights need both
+    )
+
+
+def _labels(summary: Summary | None) -> tuple[bool, bool]:
+    """Whether a model has any spam, and any ham."""
+    return (summary.spam > 0, summary.ham > 0) if summary else (False, False)
 
 
 def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) -> Model:
@@ -77,8 +86,10 @@ def _tokenize(
                 extracts = ledger.extracts(connection, chunk)
             yield list(extracts.items())
 
-    def tokenize(message: tuple[bytes, bytes]) -> tuple[bytes, Tokens]:
-        return message[0], tokenizer.tokenize(unpack(message[1]))
+    def tokenize(messages: list[tuple[bytes, bytes]]) -> list[tuple[bytes, Tokens]]:
+        extracts = (unpack(packed) for _, packed in messages)
+        tokens = chain.from_iterable(map(tokenizer.tokenize_all, chunks(extracts, AT_ONCE)))
+        return list(zip((identity for identity, _ in messages), tokens, strict=True))
 
     return {identity: spool.keep(tokens) for identity, tokens in map_chunks(tokenize, stored())}
 

@@ -6,7 +6,6 @@ it into that host's verdicts; a command does so itself, through `spamd.learning.
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -30,7 +29,7 @@ from spamd.text import printable
 
 DAY = 86_400
 _NAME_LENGTH = 320  # of the longest mail address
-_LESSONS_AT_ONCE = 400
+_LESSONS_AT_ONCE = 800
 _BYTES_AT_ONCE = 16 * 2**20
 # Counting a lesson provisionally is a stopgap. We skip it if a rebuild costs no more than this
 # many old lessons for each new one.
@@ -77,8 +76,7 @@ class Teacher:
         A few lessons are counted at once. Unless that is asked for, more are left for a rebuild.
         """
         scope, taught = self.scope_of(user), Taught()
-        read = partial(Lesson.entry, authserv_id=self._settings.trust.authserv_id)
-        entries = map_chunks(read, self._new_lessons(lessons, scope, taught))
+        entries = map_chunks(self._read, self._new_lessons(lessons, scope, taught))
         few = max(current_state(self._database).ledger_size // _CHEAP_REBUILD, 1)
         first = list(islice(entries, None if at_once else few + 1))
         if len(first) > few and not at_once:
@@ -169,6 +167,9 @@ class Teacher:
             for identity, is_spam in stored.items():
                 labels.setdefault(identity, is_spam)  # what we passed on may not be stored yet
             yield [lesson for lesson, _ in _changes(chunk, labels, taught)]
+
+    def _read(self, lessons: list[Lesson]) -> list[Entry]:
+        return [lesson.entry(self._settings.trust.authserv_id) for lesson in lessons]
 
     def _append(self, entries: Sequence[Entry], teacher: str, scope: str, taught: Taught) -> None:
         with changing(self._database) as (connection, state):

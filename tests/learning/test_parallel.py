@@ -14,7 +14,8 @@ def two_cores(monkeypatch):
 
 
 def test_results_keep_their_order_whichever_process_made_them():
-    numbers, pids = zip(*map_chunks(lambda number: (number, os.getpid()), CHUNKS), strict=True)
+    results = map_chunks(lambda chunk: [(number, os.getpid()) for number in chunk], CHUNKS)
+    numbers, pids = zip(*results, strict=True)
 
     assert numbers == tuple(range(1200))
     assert pids[0] != pids[300] == os.getpid()
@@ -24,6 +25,6 @@ def test_failure_in_a_fork_is_raised_in_the_parent_and_leaves_no_child():
     before = psutil.Process().children()
 
     with pytest.raises(ZeroDivisionError):
-        list(map_chunks(lambda number: 1 / number, CHUNKS))
+        list(map_chunks(lambda chunk: [1 / number for number in chunk], CHUNKS))
 
     assert psutil.Process().children() == before

@@ -49,6 +49,16 @@ def test_order_of_folders_does_not_matter(host, new_host):
     assert host.probabilities() == other.probabilities()
 
 
+def test_order_does_not_matter_when_a_folder_holds_one_message(new_host):
+    one, other = new_host(), new_host()
+    one.learn(ham=HAM[:60])
+    one.learn(spam=SPAM[:1])
+    other.learn(spam=SPAM[:1])
+    other.learn(ham=HAM[:60])
+
+    assert one.probabilities() == other.probabilities()
+
+
 def test_single_lesson_is_counted_without_a_rebuild(host):
     rebuild_id = host.train().state.rebuild_id
     before = host.decision(NEWSLETTERS[0]).probability
