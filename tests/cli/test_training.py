@@ -47,6 +47,15 @@ def test_maildir_and_its_junk_are_taught_together_without_a_warning(site):
     assert (totals(site), done.stderr) == ((1, 1), b"")
 
 
+def test_message_under_both_labels_is_ham_and_a_repeat_changes_nothing(site):
+    both = site.save("both", [sample.ham(0)])
+
+    first, again = (site.json("learn", "--spam", both, "--ham", both)[0] for _ in range(2))
+
+    assert (first["learned"], again["batch"]) == (1, None)
+    assert site.json("status")[0]["ham"] == 1
+
+
 def test_one_message_on_standard_input_is_learned_and_forgotten(trained_site):
     (learned,) = trained_site.json("learn", "--spam", stdin=NEWSLETTERS[0])
     assert {"learned": 1, "relabelled": 0, "known": 0, "skipped": 0}.items() <= learned.items()

@@ -4,7 +4,6 @@ import os
 import pwd
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from spamd.cli.commands.status import lacking
 from spamd.cli.output import say, say_json
@@ -22,10 +21,7 @@ def learn(arguments: Namespace, settings: Settings) -> int:
     spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
     ham = _without_skips_of(arguments.spam, ham)
     reading = Reading()
-    lessons = chain(
-        (Lesson.on(found.raw, True) for found in reading.messages(spam, "spam")),
-        (Lesson.on(found.raw, False) for found in reading.messages(ham, "ham")),
-    )
+    lessons = _lessons(reading.messages(spam, "spam"), reading.messages(ham, "ham"))
     with open_database(settings) as database:
         teacher, trainer = Teacher(settings, database), Trainer(settings, database)
         taught = teacher.teach(lessons, teacher=arguments.teacher or login(), user=arguments.user)
@@ -58,6 +54,17 @@ def forget(arguments: Namespace, settings: Settings) -> int:
     else:
         say(f"Forgot {counted(forgotten, 'message')}; {unknown:,} had not been learned.")
     return reading.finish()
+
+
+def _lessons(spam: Iterable[Found], ham: Iterable[Found]) -> Iterator[Lesson]:
+    """A message under both labels is ham from the start, or each run would relabel it twice."""
+    hams = set()
+    for found in ham:
+        yield (lesson := Lesson.on(found.raw, False))
+        hams.add(lesson.identity)
+    for found in spam:
+        lesson = Lesson.on(found.raw, True)
+        yield lesson._replace(is_spam=False) if lesson.identity in hams else lesson
 
 
 def _without_skips_of(
