@@ -8,8 +8,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
+from msgspec import DecodeError
 from msgspec.structs import replace
 from sqlalchemy import Connection
+from zstandard import ZstdError
 
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.token_spool import TokenSpool
@@ -20,7 +22,7 @@ from spamd.bayes.vetting import rebuild_with_users
 from spamd.files import private_folder
 from spamd.learning.counting import count_now
 from spamd.learning.parallel import map_chunks
-from spamd.mail.extract import unpack
+from spamd.mail.extract import Extract, unpack
 from spamd.settings.schema import Settings
 from spamd.store import counts, ledger
 from spamd.store.bulk import chunks
@@ -87,11 +89,21 @@ def _tokenize(
             yield list(extracts.items())
 
     def tokenize(messages: list[tuple[bytes, bytes]]) -> list[tuple[bytes, Tokens]]:
-        extracts = (unpack(packed) for _, packed in messages)
+        extracts = (_unpacked(packed, database) for _, packed in messages)
         tokens = chain.from_iterable(map(tokenizer.tokenize_all, chunks(extracts, AT_ONCE)))
         return list(zip((identity for identity, _ in messages), tokens, strict=True))
 
     return {identity: spool.keep(tokens) for identity, tokens in map_chunks(tokenize, stored())}
+
+
+def _unpacked(packed: bytes, database: Database) -> Extract:
+    try:
+        return unpack(packed)
+    except (ZstdError, DecodeError):
+        raise DatabaseError(
+            f"database {database.name}: a stored message is damaged; "
+            "run spamd restore --force with a backup from before that"
+        ) from None
 
 
 def _examples(

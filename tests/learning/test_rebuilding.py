@@ -1,12 +1,13 @@
 import pytest
-from sqlalchemy import inspect
+from sqlalchemy import inspect, update
 
 from spamd.bayes.snapshot import BASE, OVERLAY
 from spamd.learning import rebuilding
 from spamd.learning.lesson import identity_of
 from spamd.settings.learning import LearningSettings
 from spamd.settings.scorer import ScorerSettings
-from spamd.store import counts
+from spamd.store import counts, tables
+from spamd.store.database import DatabaseError
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 
@@ -74,6 +75,15 @@ def test_rebuild_that_dies_leaves_the_old_model_and_the_next_cleans_up(host, mon
     host.trainer.catch_up()
     assert host.totals() == (20, 10)
     assert not [name for name in inspect(host.database.engine).get_table_names() if "next" in name]
+
+
+def test_damaged_stored_message_names_the_remedy(new_host):
+    host = new_host().train(2)
+    with host.database.writing() as connection:
+        connection.execute(update(tables.messages).values(extract=b"damaged"))
+
+    with pytest.raises(DatabaseError, match="spamd restore"):
+        host.retrain()
 
 
 def test_relabel_after_a_tokenizer_change_keeps_the_counts_right(host, new_host, other_scorer):

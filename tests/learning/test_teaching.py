@@ -112,6 +112,19 @@ def test_long_run_of_spam_alone_costs_no_ham(new_host):
         assert host.decision(HAM[50 + number]).verdict == "ham"
 
 
+def test_mail_with_only_an_attachment_is_learned(new_host):
+    *taught, similar = (
+        b"From: billing%d@example.net\r\nContent-Type: application/pdf; name=invoice%d.pdf\r\n"
+        b"Content-Transfer-Encoding: base64\r\n\r\nJVBERi0x\r\n" % (n, n)
+        for n in range(21)
+    )
+    host = new_host().train()
+    before = host.decision(similar).probability
+
+    assert host.learn(spam=taught).learned == 20
+    assert host.decision(similar).probability > before
+
+
 def test_undo_gives_the_model_that_never_saw_the_batch(host, new_host):
     host.train(20)
     mistake = host.learn(spam=HAM[10:30])
