@@ -20,7 +20,7 @@ from spamd.bayes.tokens import Ids, Kind, Tokens, kind_edges
 from spamd.bayes.training import Example
 from spamd.files import replacing
 
-# A sketch samples the tokens of the header and of the text, and keeps the low 16 bits of each id.
+# A sketch samples the tokens of the header and of the text, and keeps 16 bits of each id.
 HEADER_SAMPLE, TEXT_SAMPLE = 96, 160
 SAMPLE = HEADER_SAMPLE + TEXT_SAMPLE
 SKETCH = np.dtype(
@@ -60,7 +60,7 @@ class Layer:
 
     def _resemblance(self, ids: Ids) -> NDArray[np.float32]:
         present = np.zeros(1 << 16, np.bool_)
-        present[ids.astype(np.uint16)] = True
+        present[_keys(ids)] = True
         held = np.vecdot(present.take(self.sketches["keys"]), self.sketches["shares"])
         usual = self.sketches["usual"]
         # A long message holds all of a very short one by chance.
@@ -86,7 +86,7 @@ def _sketch(site: Model, example: Example) -> tuple[object, ...]:
     shares = np.log(frequency) ** 2
     shares /= shares.sum()
     keys, padded = np.zeros(SAMPLE, np.uint16), np.zeros(SAMPLE)
-    keys[: len(sample)], padded[: len(sample)] = sample.astype(np.uint16), shares
+    keys[: len(sample)], padded[: len(sample)] = _keys(sample), shares
     usual = shares @ frequency
     usual += (1 - usual) * _reticence(site, tokens, example.is_spam)
     return keys, padded, usual, len(ids), example.is_spam
@@ -99,6 +99,10 @@ def _reticence(site: Model, tokens: Tokens, is_spam: bool) -> float:
     """
     known = adaptive_score(site, tokens).probability if is_spam else 0
     return min(max(2 / math.sqrt(len(tokens.ids) + 1), known / 3), 0.5)
+
+
+def _keys(ids: Ids) -> NDArray[np.uint16]:
+    return (ids >> 24).astype(np.uint16)  # the lowest bits of a hash are poorly mixed
 
 
 def _sample(ids: Ids, most: int) -> Ids:
