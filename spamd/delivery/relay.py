@@ -107,6 +107,8 @@ class Relay:
         connection.transactions += 1
         envelope = fitted([self.mail, *self.recipients, *commands], connection.extensions)
         heard = await connection.ask(preamble + envelope, deadline)
+        if preamble[:1] == ["RSET"] and not heard[0].ok:  # the last envelope may still stand
+            raise RelayError("dropped", f"answered RSET with {heard[0]}")
         mail_reply, *replies = heard[len(preamble) :]
         if not mail_reply.ok:
             raise Refused(mail_reply)

@@ -7,7 +7,6 @@ note costs a duplicate, never a message, so notes are not synced.
 """
 
 import json
-import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -26,25 +25,21 @@ class ServedNote:
         names = [envelope.queue_id or "", envelope.sender, *sorted(envelope.recipients), "\n"]
         digest = xxh3_128("\0".join(names).encode(errors="surrogateescape"))
         digest.update(raw)
-        self._name = f"{state_dir}/served/{digest.hexdigest()}"  # a Path costs every message 5 µs
+        self._path = state_dir / "served" / digest.hexdigest()
 
     def take(self) -> set[str]:
         """Who was served before. Of two that ask at once, only one is told."""
-        if not os.access(self._name, os.F_OK):
-            return set()
-        path = Path(self._name)
         try:
-            served = set(json.loads(path.read_bytes()))
-            path.unlink()
+            served = set(json.loads(self._path.read_bytes()))
+            self._path.unlink()
         except (OSError, ValueError):
             return set()
         return served
 
     def leave(self, served: Collection[str]) -> None:
-        path = Path(self._name)
-        with replacing(path, durable=False) as file:
+        with replacing(self._path, durable=False) as file:
             file.write(json.dumps(list(served)).encode())
-        for note in path.parent.iterdir():
+        for note in self._path.parent.iterdir():
             with suppress(FileNotFoundError):
                 if note.stat().st_mtime < time.time() - KEEP_SECONDS:
                     note.unlink()

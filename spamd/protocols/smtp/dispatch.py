@@ -11,7 +11,7 @@ import msgspec
 
 from spamd.delivery.quarantine import Held, Quarantine
 from spamd.delivery.relay import Relay
-from spamd.delivery.replies import Refused, RelayError, Reply
+from spamd.delivery.replies import RelayError, Reply
 from spamd.delivery.served import ServedNote
 from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision
@@ -42,7 +42,7 @@ class Dispatch:
     async def run(self, deadline: float) -> list[Reply]:
         """A reply for each recipient."""
         everyone = range(len(self._rcpts))
-        if self._answers.is_before_queue:
+        if len(everyone) == 1 or self._answers.is_before_queue:
             await self._serve(self._screening.single, everyone, deadline)
         elif self._dialect == "lmtp":
             for decision, group in self._groups():
@@ -87,14 +87,19 @@ class Dispatch:
         return [(decision, group) for decision, group in groups if group]
 
     async def _serve(self, decision: Decision, group: Sequence[int], deadline: float) -> None:
-        rcpts = [self._rcpts[place] for place in group]
-        if not decision.reject:
-            action, replies = None, await self._send(decision, rcpts, deadline)
-        elif self._answers.is_before_queue:
-            action, replies = Action.REJECTED, [SPAM] * len(group)
-        else:
-            reply = await self._hold(decision, rcpts, deadline)
-            action, replies = Action.QUARANTINED, [reply] * len(group)
+        """A failure here is this group's alone, so that those served before get no second copy."""
+        rcpts, action = [self._rcpts[place] for place in group], None
+        try:
+            if not decision.reject:
+                replies = await self._send(decision, rcpts, deadline)
+            elif self._answers.is_before_queue:
+                action, replies = Action.REJECTED, [SPAM] * len(group)
+            else:
+                reply = await self._hold(decision, rcpts, deadline)
+                action, replies = Action.QUARANTINED, [reply] * len(group)
+        except Exception as error:
+            heard = self._answers.passed_on(error.replies) if isinstance(error, RelayError) else []
+            replies = heard + [self._answers.failure(error)] * (len(group) - len(heard))
         self._replies.update(zip(group, replies, strict=True))
 
         settled = [place for place in group if self._replies[place].ok or action is Action.REJECTED]
@@ -107,11 +112,7 @@ class Dispatch:
             copy = edit(self._raw, edits)
         else:
             copy = await asyncio.to_thread(edit, self._raw, edits)
-        try:
-            return self._answers.passed_on(await self._relay.send(rcpts, copy, deadline))
-        except (RelayError, Refused) as error:
-            heard = self._answers.passed_on(error.replies) if isinstance(error, RelayError) else []
-            return heard + [self._answers.failure(error)] * (len(rcpts) - len(heard))
+        return self._answers.passed_on(await self._relay.send(rcpts, copy, deadline))
 
     async def _hold(self, decision: Decision, rcpts: list[str], deadline: float) -> Reply:
         extract = self._screening.extract
@@ -139,6 +140,9 @@ class Dispatch:
         if len(places) < len(decision.recipients):  # the others are recorded when they are served
             addresses = tuple(self._envelope.recipients[place] for place in places)
             decision = msgspec.structs.replace(decision, recipients=addresses)
-        self._service.record(
-            self._dialect, self._raw, self._envelope, self._screening, decision, action
-        )
+        try:
+            self._service.record(
+                self._dialect, self._raw, self._envelope, self._screening, decision, action
+            )
+        except Exception as error:  # the copy is out, and a deferral would send another
+            log.error("unrecorded", id=decision.id, problem=describe(error), exc_info=error)

@@ -71,7 +71,7 @@ class Transaction:
 
     async def finish(self, raw: bytes) -> list[Reply]:
         """Judge and deliver the message. Returns a reply for each accepted recipient."""
-        if raw.startswith(_OWN_TRACE) and raw.count(_OWN_TRACE, 0, 16_384) >= LOOP_PASSES:
+        if _is_looping(raw):
             problem = "the next hop sends mail back to the filter; give it `-o content_filter=`"
             return [self._answers.defer("loop", problem)] * self.accepted
         try:
@@ -103,3 +103,11 @@ class Transaction:
 
     def _deadline(self) -> float:
         return monotonic() + self._service.settings.limits.reply_seconds
+
+
+def _is_looping(raw: bytes) -> bool:
+    """Only the header counts: a forwarded message or a bounce quotes our trace in its body."""
+    if not raw.startswith(_OWN_TRACE):
+        return False
+    header, _, _ = raw[:16_384].partition(b"\r\n\r\n")
+    return header.count(_OWN_TRACE) >= LOOP_PASSES

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from spamd.delivery.next_hop import OWN_NAME
 from spamd.delivery.quarantine import Quarantine
 from tests.support.next_hop import STEPS
 from tests.support.programs import wait_until
@@ -87,6 +88,15 @@ def test_connection_that_died_in_the_pool_or_during_an_upload_is_replaced(proxy,
     assert next_hop.accepted[1].xforward == {"IDENT": "4F2"}
 
 
+def test_pooled_connection_that_cannot_be_reset_is_replaced(proxy, next_hop):
+    client = proxy.client()
+    client.say("XFORWARD IDENT=4F2", "MAIL FROM:<>", "RSET")
+    next_hop.refuse_at("RSET", "451 4.3.0 Later")
+
+    assert codes(client.send(HAM)) == [250]
+    assert (next_hop.connections, next_hop.served()) == (2, [USER])
+
+
 def test_recipient_refused_on_the_new_connection_fails_the_whole_message(proxy, next_hop):
     client = proxy.configure(smtp=BEFORE_QUEUE).client()
     client.begin(THREE)
@@ -149,7 +159,6 @@ def test_message_is_not_relayed_once_its_deadline_has_passed(proxy, next_hop):
         "spamd.filtering.pipeline.read_mail",
         "spamd.protocols.smtp.dispatch.edit",
         "spamd.delivery.connection.encode_data",
-        "spamd.protocols.service.Service.record",
     ],
 )
 def test_bug_in_any_stage_defers_one_message(proxy, monkeypatch, logged, counted, stage):
@@ -165,6 +174,23 @@ def test_bug_in_any_stage_defers_one_message(proxy, monkeypatch, logged, counted
     assert "a secret" in logged("deferred")[0]["exception"]
     assert counted("spamd_deferred_total", reason="internal") == 1
     assert proxy.send(HAM) == [250]
+
+
+def test_message_that_is_delivered_but_cannot_be_recorded_is_not_deferred(
+    proxy, next_hop, monkeypatch, logged
+):
+    monkeypatch.setattr("spamd.protocols.service.Service.record", lambda *_: 1 / 0)
+
+    assert proxy.send(HAM) == [250]
+    assert next_hop.served() == [USER]
+    assert "ZeroDivisionError" in logged("unrecorded")[0]["exception"]
+
+
+def test_our_trace_quoted_in_a_body_is_no_loop(proxy):
+    trace = f"Received: from {OWN_NAME} (localhost [127.0.0.1])\r\n".encode()
+
+    assert proxy.send(trace + HAM + trace * 3) == [250]
+    assert proxy.send(trace * 3 + HAM) == [451]
 
 
 def test_next_hop_that_is_the_proxy_under_another_name_is_caught(proxy, logged):

@@ -39,6 +39,14 @@ def test_those_served_before_the_next_hop_hung_up_are_settled(lmtp):
     assert lmtp.next_hop.served() == [FIRST]
 
 
+def test_bug_in_one_copy_does_not_defer_those_already_served(lmtp, monkeypatch):
+    lmtp.configure(policy=REJECTING | {"recipients": {FIRST: {"opt_out": True}}})
+    monkeypatch.setattr("spamd.delivery.quarantine.Quarantine.hold", lambda *_: 1 / 0)
+
+    assert lmtp.send(SPAM, THREE) == [250, 451, 451]
+    assert lmtp.next_hop.served() == [FIRST]
+
+
 def test_our_own_answers_come_once_for_each_recipient(lmtp):
     client = lmtp.configure(policy=REJECTING, limits={"message_bytes": 1000}).client()
 
