@@ -14,50 +14,79 @@ from spamd.delivery.next_hop import NextHop
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.delivery.relay import Relay
 from spamd.delivery.replies import Refused, RelayError
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, describe
 from spamd.filtering.decision import SPAM_POINTS
 from spamd.filtering.marks import OUR_FIELD
 from spamd.filtering.users import user_of
+from spamd.learning.queue import queue_lesson
 from spamd.mail.editing import Edits, edit, is_verdict_field
 from spamd.settings.schema import Settings
 
+TEACHER = "quarantine"
+
 
 class Release(NamedTuple):
-    raw: bytes
     served: list[str]
-    refused: dict[str, str]
-    """Those for whom the message stays in quarantine, each with the next hop's reason."""
+    refused: list[str]
+    """Those for whom the message stays in quarantine."""
+    learned: bool
+    problems: list[str]
+    """What went wrong although the message was delivered, a line each."""
+
+
+def read_label(quarantine: Quarantine, id: str, complain: Callable[[str], None]) -> Held | None:
+    """For listings: a damaged file gets a complaint, and does not hide the others."""
+    try:
+        return quarantine.label(id)
+    except NotHeld:  # released since the folder was read
+        return None
+    except SpamdError as error:
+        complain(str(error))
+        return None
 
 
 def list_held(settings: Settings, user: str | None, complain: Callable[[str], None]) -> list[Held]:
-    """Oldest first. A damaged file gets a complaint, and does not hide the others."""
-    quarantine, found = Quarantine(settings), []
-    for id in quarantine.ids():
-        try:
-            with suppress(NotHeld):  # released since the folder was read
-                found.append(quarantine.label(id))
-        except SpamdError as error:
-            complain(str(error))
+    """Oldest first."""
+    quarantine = Quarantine(settings)
+    found = [held for id in quarantine.ids() if (held := read_label(quarantine, id, complain))]
     if user is not None:
         mailbox = user_of(user, settings.users)
         found = [h for h in found if mailbox in (user_of(r, settings.users) for r in h.recipients)]
     return sorted(found, key=lambda held: held.time)
 
 
-def release(settings: Settings, id: str) -> Release:
-    """Send a message on, past the filter. Raises SpamdError if nobody got it."""
+def release(settings: Settings, id: str, *, learn: bool = True) -> Release:
+    """Send a message on, past the filter, and learn it as ham. SpamdError if nobody got it."""
     quarantine = Quarantine(settings)
     with quarantine.claim(id) as (held, raw):
-        refused = asyncio.run(_send(settings, held, raw))
-        waiting = [command for command in held.rcpts if command in refused]
-        if len(waiting) == len(held.rcpts):
-            raise SpamdError(f"{id} stays in quarantine: {refused[waiting[0]]}")
-        if waiting:
-            quarantine.hold(msgspec.structs.replace(held, rcpts=waiting), raw)
+        reasons = asyncio.run(_send(settings, held, raw))
+        served = [address_in(command) or "" for command in held.rcpts if command not in reasons]
+        if not served:
+            raise SpamdError(f"{id} stays in quarantine: {reasons[held.rcpts[0]]}")
+        refused = {address_in(command) or "": why for command, why in reasons.items()}
+        problems = [f"{id} stays held for {to}: {why}" for to, why in refused.items()]
+        try:
+            _keep_for(list(reasons), quarantine, held, raw)
+        except OSError as error:
+            problems.append(
+                f"{id} is delivered but still held for everyone, so another release would send "
+                f"a second copy: {describe(error)}"
+            )
+    if learn:
+        try:
+            queue_lesson(settings, raw, "ham", None, TEACHER)
+        except OSError as error:
+            learn = False
+            problems.append(f"{id} is delivered but not learned: {describe(error)}")
+    return Release(served, list(refused), learn, problems)
+
+
+def _keep_for(rcpts: list[str], quarantine: Quarantine, held: Held, raw: bytes) -> None:
+    with suppress(NotHeld):
+        if rcpts and held.id in quarantine:  # it may have been deleted or expired meanwhile
+            quarantine.hold(msgspec.structs.replace(held, rcpts=rcpts), raw)
         else:
-            quarantine.delete(id)
-    served = [address_in(command) or "" for command in held.rcpts if command not in refused]
-    return Release(raw, served, {address_in(c) or "": why for c, why in refused.items()})
+            quarantine.delete(held.id)
 
 
 async def _send(settings: Settings, held: Held, raw: bytes) -> dict[str, str]:

@@ -1,3 +1,4 @@
+import errno
 import os
 import stat
 import time
@@ -83,13 +84,45 @@ def test_refused_recipient_stays_held_and_the_other_gets_one_copy(site, proxy):
     assert proxy.next_hop.served() == [USER, OTHER]
 
 
+@pytest.mark.parametrize("refused", [[], [OTHER]])
+def test_message_deleted_during_its_release_counts_as_released_and_stays_gone(site, proxy, refused):
+    id, quarantine = hold(proxy, to=[USER, *refused]), Quarantine(site.settings)
+    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
+    proxy.next_hop.stall_at("DOT")
+
+    with ThreadPoolExecutor(1) as pool:
+        releasing = pool.submit(release, site.settings, id)
+        assert proxy.next_hop.stalled.wait(60)
+        quarantine.delete(id)
+        proxy.next_hop.recover()
+
+    assert (releasing.result().served, releasing.result().learned) == ([USER], True)
+    assert quarantine.ids() == []
+
+
+def test_release_on_a_full_disk_says_who_has_their_copy(site, proxy, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    id = hold(proxy, to=[USER, OTHER])
+    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
+    monkeypatch.setattr(os, "fsync", fail)
+
+    done = release(site.settings, id)
+
+    assert (done.served, done.refused, done.learned) == ([USER], [OTHER], False)
+    _, still_held, not_learned = done.problems
+    assert "second copy" in still_held
+    assert "not learned" in not_learned
+
+
 def test_mail_held_by_lmtp_goes_back_to_the_mailbox_server(site):
     with Proxy(site.configure(policy=REJECTING), lmtp=True) as proxy:
         id = hold(proxy, to=[USER, OTHER])
         site.configure(smtp={"next_hop": f"127.0.0.1:{free_port()}"})
         proxy.next_hop.hang_up_at("DOT", matching=OTHER, times=1)
 
-        assert list(release(site.settings, id).refused) == [OTHER]
+        assert release(site.settings, id).refused == [OTHER]
         assert release(site.settings, id).served == [OTHER]
         assert proxy.next_hop.served() == [USER, OTHER]
 

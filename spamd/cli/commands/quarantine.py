@@ -8,14 +8,11 @@ from datetime import datetime
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.delivery.commands import xforward_value
 from spamd.delivery.quarantine import Held, Quarantine
-from spamd.errors import SpamdError, describe
-from spamd.learning.queue import queue_lesson
+from spamd.errors import SpamdError
 from spamd.mail.reading import read_mail
 from spamd.operations.quarantine import list_held, release
 from spamd.settings.schema import Settings
-from spamd.text import counted, printable
-
-TEACHER = "quarantine"
+from spamd.text import printable
 
 
 def list_all(arguments: Namespace, settings: Settings) -> None:
@@ -47,20 +44,17 @@ def show(arguments: Namespace, settings: Settings) -> None:
 
 def release_all(arguments: Namespace, settings: Settings) -> int:
     def release_one(id: str) -> None:
-        done = release(settings, id)
-        learned = not arguments.no_learn and _learn(settings, id, done.raw)
+        done = release(settings, id, learn=not arguments.no_learn)
         if arguments.json:
-            outcome = {"released": done.served, "held": list(done.refused), "learned": learned}
+            outcome = {"released": done.served, "held": done.refused, "learned": done.learned}
             say_json({"id": id, **outcome})
         else:
-            lesson = "; it will be learned as ham" if learned else ""
+            lesson = "; it will be learned as ham" if done.learned else ""
             say(f"Released {id} to {', '.join(done.served)}{lesson}.")
-        for address, why in done.refused.items():
-            warn(f"{address}: {why}")
-        if done.refused:
-            raise SpamdError(
-                f"{id} stays in quarantine for {counted(len(done.refused), 'recipient')}"
-            )
+        for problem in done.problems[:-1]:
+            warn(problem)
+        if done.problems:
+            raise SpamdError(done.problems[-1])
 
     return _for_each(arguments.ids, release_one)
 
@@ -86,15 +80,6 @@ def _for_each(ids: list[str], act: Callable[[str], None]) -> int:
             warn(str(error))
             code = error.exit_code
     return code
-
-
-def _learn(settings: Settings, id: str, raw: bytes) -> bool:
-    try:
-        queue_lesson(settings, raw, "ham", None, TEACHER)
-    except OSError as error:
-        warn(f"{id} is delivered but not learned: {describe(error)}")
-        return False
-    return True
 
 
 def _record(held: Held) -> dict[str, object]:

@@ -1,15 +1,12 @@
 """Look through the quarantine, and release or delete messages. Works without the database."""
 
-from contextlib import suppress
-
 from flask import Blueprint, abort, flash, render_template, request
 from werkzeug import Response
 
 from spamd.console.site import PAGE_SIZE, complain, explained, for_chosen, go_on, site
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
-from spamd.errors import SpamdError, describe
 from spamd.filtering.users import user_of
-from spamd.learning.queue import queue_lesson
+from spamd.operations.quarantine import read_label
 from spamd.operations.quarantine import release as release_held
 from spamd.text import counted
 
@@ -23,14 +20,11 @@ def search() -> str:
     quarantine, term = Quarantine(site().settings), request.args.get("q", "").strip()
     ids = sorted(quarantine.ids(), reverse=True)  # ids sort by time
     older = [id for id in ids if id < (request.args.get("before") or "~")]
-    found, problems, resume = [], [], None
+    problems: list[str] = []
+    found, resume = [], None
     for scanned, id in enumerate([term] if term in older else older, 1):
-        try:
-            with suppress(NotHeld):  # released since the folder was read
-                if _matches(held := quarantine.label(id), term):
-                    found.append(held)
-        except SpamdError as problem:
-            problems.append(str(problem))
+        if (held := read_label(quarantine, id, problems.append)) and _matches(held, term):
+            found.append(held)
         if len(found) == PAGE_SIZE or scanned == SCANNED_AT_ONCE:
             resume = id if id != older[-1] else None
             break
@@ -60,21 +54,10 @@ def message(held_id: str) -> str:
 
 @pages.post("/quarantine/release")
 def release() -> Response:
-    if released := for_chosen(_release):
+    if released := for_chosen(lambda id: release_held(site().settings, id)):
         flash(f"Released {counted(len(released), 'message')}, to be learned as ham.", "done")
-    complain([problem for problems in released for problem in problems])
+    complain([problem for done in released for problem in done.problems])
     return go_on("/quarantine")
-
-
-def _release(id: str) -> list[str]:
-    """Returns what went wrong although the message was delivered."""
-    done = release_held(site().settings, id)
-    problems = [f"{id} stays held for {to}: {why}" for to, why in done.refused.items()]
-    try:
-        queue_lesson(site().settings, done.raw, "ham", None, "quarantine")
-    except OSError as error:
-        problems.append(f"{id} is delivered but not learned: {describe(error)}")
-    return problems
 
 
 @pages.post("/quarantine/delete")
