@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
@@ -13,16 +14,31 @@ from spamd.store import counts, ledger
 from spamd.store.state import State
 
 
-def count_now(connection: Connection, state: State, tokenizer: Tokenizer, *, after: int) -> None:
-    """Count the site's single lessons that came `after` a given one, under the state's lock."""
-    for entry in ledger.single_site_lessons(connection, after):
-        counted_as = counts.counted_as(connection, entry.identity)
-        if counted_as == entry.is_spam:  # as it may be on a user's word
-            continue
-        before = state.summary or Summary(tokenizer=tokenizer.fingerprint)
-        tokens = tokenizer.tokenize(unpack(entry.extract))
-        model = Model.from_rows(counts.look_up(connection, tokens.ids), before)
-        rows, summary = learn_one(model, tokens, entry.is_spam, counted_as)
-        state.summary = replace(summary, generation=before.generation + 1, updated_at=time.time())
-        counts.save_recent(connection, rows, state.summary.generation)
-        counts.mark_counted(connection, {entry.identity: entry.is_spam})
+def count_now(
+    connection: Connection,
+    state: State,
+    tokenizer: Tokenizer,
+    *,
+    after: int,
+    model: Model | None = None,
+) -> None:
+    """Count the site's single lessons that came `after` a given one, under the state's lock.
+
+    Having the stored `model` at hand saves reading its rows.
+    """
+    lessons = [
+        (entry, tokenizer.tokenize(unpack(entry.extract)), counted_as)
+        for entry in ledger.single_site_lessons(connection, after)
+        # It may be counted already, on a user's word.
+        if (counted_as := counts.counted_as(connection, entry.identity)) != entry.is_spam
+    ]
+    if not lessons:
+        return
+    before = state.summary or Summary(tokenizer=tokenizer.fingerprint)
+    ids = np.unique(np.concatenate([tokens.ids for _, tokens, _ in lessons]))
+    model = model or Model.from_rows(counts.look_up(connection, ids), before)
+    for entry, tokens, counted_as in lessons:
+        model = model.with_changes(*learn_one(model, tokens, entry.is_spam, counted_as))
+    state.summary = replace(model.summary, generation=before.generation + 1, updated_at=time.time())
+    counts.save_recent(connection, model.lookup(ids), state.summary.generation)
+    counts.mark_counted(connection, {entry.identity: entry.is_spam for entry, _, _ in lessons})

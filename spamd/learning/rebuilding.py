@@ -56,13 +56,14 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         tokens = _tokenize(database, tokenizer, spool, scopes.values())
         examples = {scope: _examples(labels, tokens) for scope, labels in scopes.items()}
         model, included = rebuild_with_users(examples.pop(SITE), examples, tokenizer.fingerprint)
+    counted = {example.identity: example.is_spam for example in included}
     rebuild_id = os.urandom(8).hex()
     table = counts.fill_next_table(database, rebuild_id, model.rows())
     with changing(database) as (connection, state):
         if state.rebuild_id != seen.rebuild_id:  # our lock went with a lost connection
             raise DatabaseError(f"database {database.name}: another rebuild came first; try again")
         counts.switch_to(connection, table)
-        _mark_counted(connection, {example.identity: example.is_spam for example in included})
+        _mark_counted(connection, counted)
         summary = _stamped(model.summary, state)
         state.base_summary = state.summary = summary
         state.rebuild_id = rebuild_id
@@ -70,8 +71,9 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         state.rebuilt_through = seen.last_lesson
         state.rebuild_requests -= seen.rebuild_requests
         state.ledger_size = sum(map(len, scopes.values()))
-        count_now(connection, state, tokenizer, after=seen.last_lesson)
-    return Model(summary, model.base)
+        model = Model(summary, model.base)
+        count_now(connection, state, tokenizer, after=seen.last_lesson, model=model)
+    return model
 
 
 def _tokenize(
@@ -114,9 +116,8 @@ def _examples(
 
 
 def _mark_counted(connection: Connection, labels: dict[bytes, bool]) -> None:
-    before = counts.all_counted(connection)
-    changed = (key for key in before.keys() | labels.keys() if before.get(key) != labels.get(key))
-    counts.mark_counted(connection, {key: labels.get(key) for key in changed})
+    changed = counts.all_counted(connection).items() ^ labels.items()
+    counts.mark_counted(connection, {key: labels.get(key) for key, _ in changed})
 
 
 def _stamped(summary: Summary, state: State) -> Summary:

@@ -3,16 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from sqlalchemy import (
-    Column,
-    Connection,
-    MetaData,
-    Select,
-    Table,
-    delete,
-    inspect,
-    select,
-)
+from sqlalchemy import Column, Connection, MetaData, Select, Table, delete, exists, inspect, select
 
 from spamd.bayes.model import ROW, Rows, merge_rows
 from spamd.bayes.tokens import Ids
@@ -35,8 +26,9 @@ def look_up(connection: Connection, ids: Ids) -> Rows:
 
 
 def save_recent(connection: Connection, rows: Rows, generation: int) -> None:
-    for chunk in chunks(rows["id"].tolist()):
-        connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
+    if connection.scalar(select(exists(select(recent_tokens)))):
+        for chunk in chunks(rows["id"].tolist()):
+            connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
     generations = np.full(len(rows), generation, np.int64)
     insert_columns(connection, recent_tokens, [*(rows[name] for name in _FIELDS), generations])
 
@@ -101,7 +93,8 @@ def counted_as(connection: Connection, identity: bytes) -> bool | None:
 
 
 def all_counted(connection: Connection) -> dict[bytes, bool]:
-    return dict(connection.execute(select(counted)).all())
+    with connection.execute(select(counted)) as result:  # plain tuples are quicker; writers wait
+        return {identity: bool(is_spam) for identity, is_spam in result.cursor}
 
 
 def mark_counted(connection: Connection, labels: Mapping[bytes, bool | None]) -> None:
