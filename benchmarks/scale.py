@@ -69,9 +69,9 @@ def measured(site: Site, *words: object) -> str:
     return f"{time.monotonic() - started:.1f} s, {cpu:.1f} s CPU, {peak / MB:.0f} MB"
 
 
-def correction_seconds(site: Site) -> float:
-    """From handing a lesson to the daemon until it gives that message the other verdict."""
-    settings, chance = site.settings, random.Random(next(_numbers))
+def correction_seconds(taught: Site, asked: Site) -> float:
+    """From handing a lesson to one daemon until one gives that message the other verdict."""
+    settings, chance = asked.settings, random.Random(next(_numbers))
     words = " ".join(f"{chance.getrandbits(40):x}" for _ in range(200))
     raw = f"From: news@example.org\r\nSubject: {words[:40]}\r\n\r\n{words}\r\n".encode()
 
@@ -79,7 +79,7 @@ def correction_seconds(site: Site) -> float:
         return b"X-Spam-Flag: YES" in client.process(settings, raw, None)
 
     before, started = is_flagged(), time.monotonic()
-    client.tell(settings, raw, "ham" if before else "spam", None, "benchmark")
+    client.tell(taught.settings, raw, "ham" if before else "spam", None, "benchmark")
     wait_until(lambda: is_flagged() != before, "the correction", timeout=300)
     return time.monotonic() - started
 
@@ -109,13 +109,17 @@ def figures(site: Site, mail: Sequence[Mail], times: int) -> Iterator[tuple[str,
     yield "status", measured(site, "status")
 
     site.serve()
-    yield "correction live", spread([correction_seconds(site) for _ in range(20)])
+    yield "correction live", spread([correction_seconds(site, site) for _ in range(20)])
+    if site.settings.database:
+        with Site(site.folder / "other", database=site.settings.database) as other:
+            other.serve()
+            yield "on another host", spread([correction_seconds(site, other) for _ in range(20)])
     delays = []
     with subprocess.Popen(site.command("retrain"), stdout=subprocess.DEVNULL) as retrain:
         while retrain.poll() is None:
-            delays.append(correction_seconds(site))
+            delays.append(correction_seconds(site, site))
             time.sleep(1)
-    yield "the same during a retrain", spread(delays)
+    yield "during a retrain", spread(delays)
     site.stop()
 
     yield "undo (a rebuild)", measured(site, "undo", "--teacher", "benchmark")
