@@ -67,7 +67,7 @@ def _fill_in(page: Path, tables: dict[str, str]) -> None:
 
 def _draw(corpora: Sequence[Runs], folder: Path) -> None:
     size = {"dpi": 100, "layout": "constrained"}
-    curves = Figure(figsize=(4.2 * len(corpora), 4.2), **size)
+    curves = Figure(figsize=(4.2 * len(corpora), 4.5), **size)
     scores = Figure(figsize=(9, 2.6 * len(corpora)), **size)
     for place, runs in enumerate(corpora, start=1):
         peers = dict(runs.replays("all"))
@@ -77,10 +77,10 @@ def _draw(corpora: Sequence[Runs], folder: Path) -> None:
         plots.draw_roc(axes, ours, label=US, color=plots.INK, linewidth=2.4, zorder=3)
         for (name, outcomes), colour in zip(peers.items(), PEER_COLOURS, strict=False):
             plots.draw_roc(axes, outcomes, label=name, color=colour, linewidth=1.3)
-        axes.legend(loc="lower right")
         plots.draw_distribution(
             scores.add_subplot(len(corpora), 1, place), ours, THRESHOLD, runs.name
         )
+    curves.legend(handles=axes.get_lines(), loc="outside lower center", ncols=5, frameon=False)
     folder.mkdir(exist_ok=True)
     curves.savefig(folder / "accuracy-roc.png")
     scores.savefig(folder / "accuracy-scores.png")

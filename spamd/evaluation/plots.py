@@ -27,7 +27,7 @@ def save_plot(outcomes: Outcomes, threshold: float, title: str, path: Path) -> N
     if (errors := outcomes.ranking_errors()) is not None:
         draw_roc(left, outcomes, label=f"AUC {1 - errors:.5f}", color=INK)
         _mark_threshold(left, outcomes, threshold)
-        left.legend(loc="lower right")
+        left.legend(loc="best")
     draw_distribution(right, outcomes, threshold, "Scores")
     figure.savefig(path)
 
