@@ -122,7 +122,7 @@ def test_damaged_files_and_bombs_do_not_stop_the_folder(tmp_path, monkeypatch, c
         (b"2 M1e C677b9b10\n\x01\x02N 000000000000004F\n" + MAIL, "dbox", "doveadm"),
         (b"-----BEGIN PGP MESSAGE-----\n", "encrypted", "decrypt"),
         (b"\x89PNG\r\n\x1a\n", "picture", ""),
-        (gzip.compress(b"mail/".ljust(257, b"\0") + b"ustar\0"), "archive", "unpack"),
+        (gzip.compress(b"mail/".ljust(257, b"\0") + b"ustar\0", mtime=0), "archive", "unpack"),
         (random.Random(1).randbytes(500), "binary", ""),
         (b"", "empty", ""),
     ],
