@@ -3,7 +3,7 @@
 Each kind of token casts a vote between -1 and 1: the sum of its tokens' evidence, over the sum of
 their strengths. A long message is thus no surer than a short one that is as one-sided. Learned
 weights then correct what counts get wrong, which is that tokens are not independent. The result is
-a margin, which training pushes beyond 1 for spam and -1 for ham.
+a margin, which training pushes to about 1 for spam and -1 for ham.
 
 Does no I/O and knows nothing about mail. docs/scorer.md has the measurements behind the constants.
 """
@@ -22,24 +22,31 @@ Floats = NDArray[np.float64]
 
 # A token's evidence is the log of its frequency in spam over that in ham.
 SMOOTHING = 0.05  # of a lesson, added to both frequencies
-NOVELTY = 0.2  # added to all evidence: a site's ham repeats itself more than its spam does
+DISCOUNT = 0.4  # of a lesson, taken off both counts: one sighting is often chance
+# A site's ham repeats itself more than its spam does, so counts understate the case for spam.
+SPAM_FACTOR = 1.45  # on the frequency in spam
+NOVELTY = 0.12  # added to all evidence; more would tag a site's first ham in a new language
 BASE_STRENGTH = 0.8  # a token's strength is this plus the size of its evidence
 
-VOTE = 0.93  # what a unanimous kind adds to the margin
-DAMPING = 40.0  # added to the strengths, so that a few tokens cannot be unanimous
+# Columns with a row for each kind: header, word, pair, piece.
+VOTES = np.c_[[0.95, 1.15, 0.75, 1.15]]  # what a unanimous kind adds to the margin
+DAMPINGS = np.c_[[80.0, 50, 50, 80]]  # added to the strengths, so few tokens cannot be unanimous
+CORRECTIONS = np.c_[[1.3, 0.8, 0.8, 1.3]]  # how much its learned weights count
 
 # A pitch padded with innocent text is still a start or an end of the message. Each of those is
 # weighed too, with the header, and the highest margin stands.
 PASSAGE_HANDICAP = 0.9
-PASSAGE_DAMPING = 80.0
+PASSAGE_DAMPING = 1.6  # times that of the whole text
 
-CAUTION = 0.27  # keeps a message of very few tokens from getting huge weights
+CAUTION = 1.5  # keeps a message of very few tokens from getting huge weights
 
 # From margin to log odds. Doubt shrinks with the square root of the number of lessons.
 SPAM_LOG_ODDS = math.log(0.9 / 0.1)
-SPAM_MARGIN = 0.33  # what a probability of 0.9 takes, given endless lessons
-DOUBT = 2.2  # how much more it takes with few of either label
-IMBALANCE = 4.3  # how far all margins drift toward the label that has more lessons
+SPAM_MARGIN = 0.185  # what a probability of 0.9 takes, given endless lessons
+HAM_DRIFT, SPAM_DRIFT = 9.3, 6.35  # few ham lessons raise all margins, and few spam lower them
+LEAST_SPAM_MARGIN = 0.1  # however lopsided the lessons, a lack of evidence tags nothing
+GAP = 0.34  # between the margins of 0.5 and 0.9
+GAP_DOUBT = 0.5  # how it widens with few lessons of either label
 FEW_LESSONS = 50  # fewer than this are doubted no further
 
 
@@ -58,9 +65,7 @@ _PASSAGES = _passages()
 _COVERED = _PASSAGES.T[:, None].copy()  # by passage, for every kind
 _IS_PART = ~_PASSAGES.all(axis=0)
 _HANDICAPS = PASSAGE_HANDICAP * _IS_PART
-_DAMPINGS = np.array(
-    [np.where(_IS_PART & (kind != Kind.HEADER), PASSAGE_DAMPING, DAMPING) for kind in Kind]
-)
+_DAMPINGS = DAMPINGS * np.where(_IS_PART & (np.c_[list(Kind)] != Kind.HEADER), PASSAGE_DAMPING, 1)
 _ONES = np.ones(len(Kind))
 _BINS = len(Kind) * PLACES
 
@@ -72,6 +77,7 @@ class Scale(NamedTuple):
     in_ham: Floats
     even: float  # the margin of even odds
     slope: float  # log odds for each unit of margin
+    votes: Floats = VOTES
 
     def log_odds(self, margin: float) -> float:
         return self.slope * (margin - self.even)
@@ -79,16 +85,23 @@ class Scale(NamedTuple):
 
 @lru_cache(maxsize=2)
 def scale_for(spam: int, ham: int) -> Scale:
-    novelty = NOVELTY if spam and ham else 0
+    knows_both = spam > 0 and ham > 0
     spam, ham = max(spam, 1), max(ham, 1)
     smoothing = SMOOTHING / math.sqrt(spam * ham)
     spam_doubt, ham_doubt = (max(lessons, FEW_LESSONS) ** -0.5 for lessons in (spam, ham))
+    spam_margin = SPAM_MARGIN + HAM_DRIFT * ham_doubt - SPAM_DRIFT * spam_doubt
+    gap = GAP + GAP_DOUBT * max(spam_doubt, ham_doubt)
     return Scale(
-        in_spam=np.log(np.arange(spam + 1) / spam + smoothing) + novelty,
-        in_ham=np.log(np.arange(ham + 1) / ham + smoothing),
-        even=IMBALANCE * (ham_doubt - spam_doubt),
-        slope=SPAM_LOG_ODDS / (SPAM_MARGIN + DOUBT * max(spam_doubt, ham_doubt)),
+        in_spam=np.log(SPAM_FACTOR * _frequencies(spam) + smoothing) + NOVELTY * knows_both,
+        in_ham=np.log(_frequencies(ham) + smoothing),
+        even=max(spam_margin, LEAST_SPAM_MARGIN) - gap if knows_both else 0,
+        slope=SPAM_LOG_ODDS / gap,
     )
+
+
+def _frequencies(lessons: int) -> Floats:
+    counts: Floats = np.maximum(np.arange(lessons + 1) - DISCOUNT, 0)
+    return counts / lessons
 
 
 class Weighing:
@@ -109,8 +122,8 @@ class Weighing:
         sums = np.concatenate(by_place).reshape(-1, PLACES).dot(_PASSAGES)
         sums = sums.reshape(3, count, len(Kind), -1)  # each by message, kind and passage
         self._totals = totals = sums[1] + _DAMPINGS
-        self._shares = shares = totals[:, :, :1] ** -0.5
-        margins = _ONES.dot(VOTE * sums[0] / totals + sums[2] * shares) - _HANDICAPS
+        self._shares = shares = CORRECTIONS / np.sqrt(totals[:, :, :1])
+        margins = _ONES.dot(scale.votes * sums[0] / totals + sums[2] * shares) - _HANDICAPS
         self._passages = margins.argmax(1)
         self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
@@ -119,7 +132,7 @@ class Weighing:
         """What each token adds to the log odds of spam's deciding passage, or of all of a ham."""
         passages = self._passages * np.greater(self.margins, self._scale.even)
         totals = self._totals[np.arange(len(passages)), :, passages, None]
-        votes = self._by_token(VOTE / totals, passages)
+        votes = self._by_token(self._scale.votes / totals, passages)
         corrections = self._by_token(self._shares, passages) * self._corrections
         margins: Floats = votes * self._evidence + corrections
         return self._scale.slope * margins

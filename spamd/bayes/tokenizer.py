@@ -29,12 +29,19 @@ from spamd.bayes.tokens import (
     Tokens,
     run_starts,
 )
-from spamd.bayes.views import FIELD_BYTES, PIECE_BYTES, TRAIT_BYTES, WORD_BYTES, header_view
+from spamd.bayes.views import (
+    FIELD_BYTES,
+    PIECE_BYTES,
+    TRAIT_BYTES,
+    WORD_BYTES,
+    header_view,
+    text_view,
+)
 from spamd.bayes.vocabulary import Vocabulary
 from spamd.mail.extract import Extract
 from spamd.settings.scorer import ScorerSettings
 
-VERSION = 3  # raise it with any change to tokens or training, and every site retrains by itself
+VERSION = 4  # raise it with any change to tokens or training, and every site retrains by itself
 AT_ONCE = 16  # messages; the arrays of more would not fit a processor's cache
 
 _PIECE = np.dtype("<u4")
@@ -64,7 +71,7 @@ def _tags(messages: int) -> Ids:
         np.uint64,
     )[:, None]
     places = (kinds * PLACES + np.arange(PLACES)).astype(np.uint64)
-    ids: Ids = _FIRST_IDS[:messages, None] | kinds << HASH_BITS
+    ids: Ids = _FIRST_IDS[:messages, None] | kinds << np.uint64(HASH_BITS)
     return np.ravel(ids << _PLACE_BITS | places)
 
 
@@ -125,8 +132,7 @@ class Tokenizer:
         ]
 
     def _text(self, extract: Extract) -> bytes:
-        text = self._vocabulary.rewrite(f"{extract.subject}\n{extract.text}".strip())
-        return WORD_BYTES.of(text.encode())
+        return WORD_BYTES.of(self._vocabulary.rewrite(text_view(extract)).encode())
 
 
 def _keys(texts: list[bytes], headers: list[bytes]) -> Ids:

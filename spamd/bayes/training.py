@@ -11,17 +11,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from spamd.bayes.adaptive import Scale, Weighing, scale_for
+from spamd.bayes.adaptive import VOTES, Scale, Weighing, scale_for
 from spamd.bayes.counts import count_tokens
 from spamd.bayes.model import Model, Summary, tally
 from spamd.bayes.table import Rows, Table
 from spamd.bayes.tokens import Tokens
 
 PRACTICE_ROUNDS = 2
+SPAM_GOAL, HAM_GOAL = 1.15, -1.0  # the margins that practice aims for
+OVERRATING = 1.25  # of the votes in practice, so that weights go to lessons that counts get wrong
 INSISTING_ROUNDS = 8  # the same text under both labels would go on for ever
 # The log odds that a lesson must get: far enough beyond 0.9 or 0.5 for its near copies to follow.
 SURELY_SPAM, SURELY_HAM = 4.0, -2.0
 LEEWAY = 1.0  # insisting aims this far beyond them, and watches the lessons that are nearer
+
+_PRACTICE_VOTES = OVERRATING * VOTES
 
 
 class Example(NamedTuple):
@@ -99,12 +103,12 @@ def _train(table: Table, example: Example, exercise: Exercise, scale: Scale) -> 
 def _practise(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
     own_counts = rows[_label(is_spam)]
     own_counts -= 1
-    weighing = Weighing(rows, scale, tokens.places)
+    weighing = Weighing(rows, scale._replace(votes=_PRACTICE_VOTES), tokens.places)
     own_counts += 1
-    side = 1 if is_spam else -1
-    if side * weighing.margins[0] >= 1:
+    goal = SPAM_GOAL if is_spam else HAM_GOAL
+    if weighing.margins[0] / goal >= 1:
         return False
-    rows["weight"] += weighing.step_to(side)
+    rows["weight"] += weighing.step_to(goal)
     return True
 
 

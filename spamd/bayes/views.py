@@ -1,9 +1,10 @@
 """Choose the bytes of a message that are evidence, and bound them.
 
-Hidden text, and a version of the text that a mail program does not show, are never chosen: they
-cost a spammer nothing to fill with innocent words. Only the fact of hidden text counts.
+Hidden text, and a version of the text that a mail program does not show, cost a spammer nothing to
+fill with innocent words. So they are read only if the message shows no text at all.
 """
 
+import re
 from typing import NamedTuple
 
 from spamd.mail.extract import Extract
@@ -21,19 +22,25 @@ class Ends(NamedTuple):
 
 
 WORD_BYTES = Ends(4500, 1500)
-PIECE_BYTES = Ends(1000, 500)
-FIELD_BYTES = 3000
+PIECE_BYTES = Ends(900, 300)
+FIELD_BYTES = 1500
 TRAIT_BYTES = 1000
 MOST_LISTED = 10  # link domains, and attachments
 
 # Fields are cut at punctuation too, so that parts of addresses and of Message-IDs are tokens. All
 # digits become 0: the shape of a date or a serial number tells of the sending program, while its
-# value only tells when the lesson was sent.
-_FIELD_FORM = bytes.maketrans(b'@<>"./=;,()123456789', b"           000000000").lower()
+# value only tells when the lesson was sent. Case tells of the program too.
+_FIELD_FORM = bytes.maketrans(b'@<>"./=;,()123456789', b"           000000000")
+# Names such as co.uk and com.br, below which domains are registered.
+_REGISTRY = re.compile(r"(?:ac|com?|edu|gov?|net?|org?)\.[a-z]{2}")
+
+
+def text_view(extract: Extract) -> str:
+    return f"{extract.subject}\n{extract.text or extract.alternative or extract.hidden}".strip()
 
 
 def header_view(extract: Extract) -> bytes:
-    """The sender's fields, then the message's traits, as words in lower case."""
+    """The sender's fields, then the message's traits, as words."""
     fields = extract.header.encode()[:FIELD_BYTES].translate(_FIELD_FORM)
     return fields + b"\n" + " ".join(_traits(extract)).lower().encode()[:TRAIT_BYTES]
 
@@ -52,6 +59,12 @@ def _traits(extract: Extract) -> list[str]:
         traits += ["file:" + name[-40:], "file:*." + name.rpartition(".")[2]]
     if extract.links:
         hosts = dict.fromkeys([link.partition("/")[0] for link in extract.links])
-        for host in list(hosts)[:MOST_LISTED]:  # spammers change the front of a name at will
-            traits.append("link:" + ".".join(host.split(".")[-2:]))
+        traits += ["link:" + _domain(host) for host in list(hosts)[:MOST_LISTED]]
     return traits
+
+
+def _domain(host: str) -> str:
+    """The registered end of a name: spammers change the front at will."""
+    labels = host.split(".")
+    domain = ".".join(labels[-2:])
+    return ".".join(labels[-3:]) if _REGISTRY.fullmatch(domain) else domain

@@ -36,7 +36,7 @@ def test_kilobytes_of_provider_fields_do_not_crowd_out_sender_and_subject():
     raw = recent_mail.phishing()
     assert raw.index(b"\r\nFrom: ") > 8000
     header = spellings(raw, "header")
-    assert {"from:alert@mail.example.net", "action required"} <= header
+    assert {"from:alert@mail.example.net", "Action required"} <= header
     assert len(header) < 200
 
 
@@ -44,6 +44,11 @@ def test_sender_reply_to_and_link_domains_are_tokens():
     html = '<a href="https://a1b2.shop.example/x">Open</a>'
     header = spellings(from_stranger(html=html, reply_to="me@elsewhere.example"), "header")
     assert {"unknown example", "elsewhere example", "link:shop.example"} <= header
+
+
+def test_links_below_a_national_registry_keep_their_own_name():
+    raw = from_stranger(plain="https://www.example.co.uk/a")
+    assert "link:example.co.uk" in spellings(raw, "header")
 
 
 def test_attachment_names_and_types_are_tokens():
@@ -70,6 +75,11 @@ def test_mail_that_is_only_a_link_or_an_image_can_be_told_apart(bad, good, only)
 def test_an_innocent_plain_part_does_not_excuse_the_html():
     words = spellings(from_stranger(plain=CHAT, html=f"<p>{PITCH}</p>"), "word")
     assert words == spellings(from_stranger(html=f"<p>{PITCH}</p>"), "word")
+
+
+def test_the_plain_part_is_read_if_the_html_shows_no_text():
+    raw = from_stranger(plain=PITCH, html='<img src="https://unknown.example/offer.png">')
+    assert "your password" in spellings(raw, "word")
 
 
 def test_hidden_text_counts_only_as_a_disguise():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from spamd.bayes import counts
-from spamd.bayes.model import Model
+from spamd.bayes.model import ROW, Model, Summary
 from spamd.bayes.training import learn_one
 from spamd.demo import sample
 from tests.support.lessons import model_of, one_by_one, probability, taught, tokens_of
@@ -109,3 +109,9 @@ def test_the_same_text_under_both_labels_does_no_harm():
 def test_a_lesson_without_tokens_changes_no_row(model):
     rows, summary = learn_one(model, tokens_of(b""), True)
     assert (len(rows), summary.spam) == (0, model.summary.spam + 1)
+
+
+@pytest.mark.parametrize(("spam", "ham"), [(50, 100_000), (100_000, 50), (100_000, 100_000)])
+def test_a_message_without_evidence_is_not_tagged_however_lopsided_the_lessons(spam, ham):
+    model = Model.from_rows(np.zeros(0, ROW), Summary(spam=spam, ham=ham))
+    assert probability(model, b"") < 0.9
