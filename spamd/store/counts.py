@@ -94,7 +94,7 @@ def counted_as(connection: Connection, identity: bytes) -> bool | None:
 
 def all_counted(connection: Connection) -> dict[bytes, bool]:
     with connection.execute(select(counted)) as result:  # plain tuples are quicker; writers wait
-        return {identity: bool(is_spam) for identity, is_spam in result.cursor}
+        return {identity: bool(is_spam) for identity, is_spam in result.cursor.fetchall()}
 
 
 def mark_counted(connection: Connection, labels: Mapping[bytes, bool | None]) -> None:
