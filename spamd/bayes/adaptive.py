@@ -42,8 +42,8 @@ CAUTION = 1.5  # keeps a message of very few tokens from getting huge weights
 
 # From margin to log odds. Doubt shrinks with the square root of the number of lessons.
 SPAM_LOG_ODDS = math.log(0.9 / 0.1)
-SPAM_MARGIN = 0.185  # what a probability of 0.9 takes, given endless lessons
-HAM_DRIFT, SPAM_DRIFT = 9.3, 6.35  # few ham lessons raise all margins, and few spam lower them
+SPAM_MARGIN = 0.184  # what a probability of 0.9 takes, given endless lessons
+HAM_DRIFT, SPAM_DRIFT = 9.1, 6.17  # few ham lessons raise all margins, and few spam lower them
 LEAST_SPAM_MARGIN = 0.1  # however lopsided the lessons, a lack of evidence tags nothing
 GAP = 0.34  # between the margins of 0.5 and 0.9
 GAP_DOUBT = 0.5  # how it widens with few lessons of either label
