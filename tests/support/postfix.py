@@ -11,6 +11,7 @@ import smtplib
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from spamd.files import shipped
@@ -42,7 +43,7 @@ MASTER = """
 127.0.0.1:{submission} inet n - n - - smtpd
 pickup unix n - n 60 1 pickup
 cleanup unix n - n - 0 cleanup
-qmgr unix n - n 300 1 qmgr
+qmgr unix n - n 1 1 qmgr
 rewrite unix - - n - - trivial-rewrite
 bounce unix - - n - 0 bounce
 defer unix - - n - 0 bounce
@@ -134,8 +135,19 @@ class Postfix:
         return sum(len(files) for walk in walks for _, _, files in walk)
 
     def wait_until_empty(self, timeout=60):
-        # A message that moves between folders can slip past one count.
-        wait_until(lambda: not any(self.queued() for _ in range(3)), "an empty queue", timeout)
+        def is_empty():
+            self._hurry_postponed()
+            # A message that moves between folders can slip past one count.
+            return not any(self.queued() for _ in range(3))
+
+        wait_until(is_empty, "an empty queue", timeout)
+
+    def _hurry_postponed(self):
+        """Postfix dates a message a minute ahead if its retry overtakes the end of its last try."""
+        for path in (self.folder / "queue" / "incoming").iterdir():
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime > time.time() + 10:
+                    os.utime(path)
 
     def deferred(self):
         """The reason for each deferred recipient."""
