@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/speed_edges.py CORPUS
 
-Needs Postfix's smtp-sink. The unusual mail is made here, and nothing was tuned on it.
+Needs Postfix's smtp-sink and smtp-source. The unusual mail is made here, and nothing was tuned on it.
 """
 
 import base64
@@ -22,6 +22,7 @@ from benchmarks.corpus import load
 from benchmarks.users import trained
 from spamd.demo import sample
 from tests.support.daemon import Site
+from tests.support.programs import require
 
 Rows = Iterator[tuple[str, str]]
 HEAD = b"From: shop@example.org\r\nTo: office@example.net\r\nSubject: This week\r\n"
@@ -83,11 +84,12 @@ def unusual_mail(site: Site) -> Rows:
 
 
 def latency(site: Site, traffic: Sequence[bytes]) -> Rows:
-    huge = mail_with_attachment(100_000_000)
+    # From another process: a thread that handled so many bytes would delay our own stopwatch.
+    huge = require("smtp-source", "postfix"), "-m4", "-l100000000", f"127.0.0.1:{site.smtp_port}"
     strains: dict[str, Callable[[], object]] = {
         "alone": lambda: time.sleep(3),
         "during `spamd retrain`": lambda: site.run("retrain"),
-        "beside 100 MB messages": lambda: rig.smtp_reused(site.smtp_port, [huge] * 4),
+        "beside 100 MB messages": lambda: rig.cost_of(*huge),
     }
     for name, strain in strains.items():
         straining, seconds = threading.Thread(target=strain), []
