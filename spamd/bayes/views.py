@@ -48,6 +48,8 @@ def header_view(extract: Extract) -> bytes:
 def _traits(extract: Extract) -> list[str]:
     """Who sent it, where it leads and what it is made of: all there is to some spam."""
     traits = ["from:" + extract.sender.rpartition("<")[2].rstrip(">")] if extract.sender else []
+    if checks := extract.authentication:
+        traits += ["spf:" + checks.spf, "dkim:" + checks.dkim, "dmarc:" + checks.dmarc]
     for disguise in extract.disguises:
         traits.append("disguise:" + disguise)
     if extract.hidden:

@@ -99,3 +99,18 @@ def test_gtube_is_spam_even_to_an_untrained_filter(site):
     result = site.check(b"Subject: test\n\n" + GTUBE + b"\n", "--explain")
 
     assert (result["verdict"], result["rule"]) == ("spam", "gtube")
+
+
+def test_trusted_results_are_evidence_for_the_scorer(site):
+    def invoice(number, outcome):
+        body = f"Subject: Invoice {number}\r\n\r\nYour invoice {number} is ready.\r\n".encode()
+        return sent_by("billing@partner.example", body, PASS.replace("pass", outcome))
+
+    forged = site.save("forged", (invoice(n, "fail") for n in range(0, 120, 2)))
+    genuine = site.save("genuine", (invoice(n, "pass") for n in range(1, 120, 2)))
+    site.configure(trust={"authserv_id": "mx.example.com"})
+    site.run("learn", "--spam", forged, "--ham", genuine)
+
+    failed, passed = (site.check(invoice(500, outcome)) for outcome in ("fail", "pass"))
+
+    assert passed["probability"] < 0.5 < failed["probability"]
