@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/speed_edges.py CORPUS
 
-Needs Postfix's smtp-sink and smtp-source. The unusual mail is made here, and nothing was tuned on it.
+Needs Postfix's smtp-sink and smtp-source. Nothing was tuned on the unusual mail, made here.
 """
 
 import base64
