@@ -73,8 +73,6 @@ class Child:
             signal.pthread_sigmask(signal.SIG_SETMASK, [])
             self._work()
             code = 0
-        except SystemExit:
-            code = 0
         except (SpamdError, OSError) as error:
             log.error("failed", process=self.name, problem=describe(error))
         except Exception:

@@ -2,7 +2,6 @@
 
 import signal
 import socket
-import sys
 import time
 from contextlib import closing
 
@@ -22,10 +21,12 @@ def run(board: Board, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
     from spamd.history.archivist import Archivist
     from spamd.learning.learner import Learner
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Only noted: an exception from the handler could land inside the database's own clean-up.
+    told_to_stop: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: told_to_stop.append(number))
     tidy_at = 0.0
     with closing(Learner(board.settings)) as learner, closing(Archivist(board.settings)) as history:
-        while True:
+        while not told_to_stop:
             slot.beat()
             if board.read_news():
                 learner.settings = history.settings = board.settings

@@ -3,7 +3,8 @@ import signal
 import socket
 import stat
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import pairwise
 from subprocess import PIPE, Popen
@@ -153,6 +154,20 @@ def test_sigterm_finishes_the_mail_in_flight(trained_site, client):
 
     assert client.finish(in_flight, SPAM) == "spam"
     assert site.process.wait(60) == 0
+
+
+def test_sigterm_again_and_again_still_ends_the_learner_cleanly(trained_site):
+    site = trained_site.serve()
+    wait_until(lambda: site.metric("spamd_learner_success_timestamp_seconds"), "the learner")
+    (learner,) = site.pids("learner")
+
+    with suppress(ProcessLookupError):
+        while True:
+            os.kill(learner, signal.SIGTERM)
+            time.sleep(0.0005)
+
+    assert wait_until(lambda: site.events("died", process="learner"))[0]["exit_code"] == 0
+    assert "Traceback" not in site.log_file.read_text()
 
 
 def test_sighup_applies_new_settings_without_dropping_a_connection(trained_site, client):
