@@ -3,7 +3,7 @@ import signal
 import socket
 import stat
 import sys
-import time
+import sys
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import pairwise
@@ -156,18 +156,30 @@ def test_sigterm_finishes_the_mail_in_flight(trained_site, client):
     assert site.process.wait(60) == 0
 
 
-def test_sigterm_again_and_again_still_ends_the_learner_cleanly(trained_site):
-    site = trained_site.serve()
+TOLD_TWICE = """
+import os, signal, sys, time
+from spamd.cli.main import main
+from spamd.store.database import Database
+
+def close(database, sound=Database.close):
+    if callable(signal.getsignal(signal.SIGTERM)):  # only in the learner
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.01)
+        print('{"event": "closed"}', file=sys.stderr, flush=True)
+    sound(database)
+
+Database.close = close
+sys.exit(main())
+"""
+
+
+def test_a_second_sigterm_does_not_interrupt_the_learners_clean_up(trained_site):
+    site = trained_site
+    site.serve([sys.executable, "-c", TOLD_TWICE, "--config", site.file, "serve"])
     wait_until(lambda: site.metric("spamd_learner_success_timestamp_seconds"), "the learner")
-    (learner,) = site.pids("learner")
 
-    with suppress(ProcessLookupError):
-        while True:
-            os.kill(learner, signal.SIGTERM)
-            time.sleep(0.0005)
-
-    assert wait_until(lambda: site.events("died", process="learner"))[0]["exit_code"] == 0
-    assert "Traceback" not in site.log_file.read_text()
+    assert site.stop() == 0
+    assert site.events("closed")
 
 
 def test_sighup_applies_new_settings_without_dropping_a_connection(trained_site, client):
