@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import smtplib
+import stat
 import subprocess
 import tempfile
 import time
@@ -132,7 +133,10 @@ class Postfix:
         """How many messages are in the queue."""
         names = ("maildrop", "incoming", "active", "deferred", "hold")
         walks = (os.walk(self.folder / "queue" / name) for name in names)
-        return sum(len(files) for walk in walks for _, _, files in walk)
+        paths = (
+            Path(folder, name) for walk in walks for folder, _, files in walk for name in files
+        )
+        return sum(map(_is_accepted, paths))
 
     def wait_until_empty(self, timeout=60):
         def is_empty():
@@ -180,3 +184,11 @@ class Postfix:
             (self.config / name).write_text(text + "\n")
             # Postfix waits for a file that was changed within the last seconds.
             os.utime(self.config / name, (time.time() - 60,) * 2)
+
+
+def _is_accepted(queue_file):
+    """Postfix makes a queue file executable once it is whole. An abort leaves some that are not."""
+    try:
+        return bool(queue_file.stat().st_mode & stat.S_IXUSR)
+    except FileNotFoundError:
+        return True  # it is on the move
