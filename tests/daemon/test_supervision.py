@@ -3,8 +3,7 @@ import signal
 import socket
 import stat
 import sys
-import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 from subprocess import PIPE, Popen
