@@ -8,6 +8,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def shortened(text: str, width: int) -> str:
+    """Printable, and at most `width` characters long."""
+    text = printable(text)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def counted(number: int, noun: str) -> str:
     """`1 lesson`, `2,000 lessons`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

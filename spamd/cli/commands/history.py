@@ -14,7 +14,7 @@ from spamd.operations.history import Comparison, History, Kept, moment_of
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
 from spamd.store.history_search import Entry, Query
-from spamd.text import printable
+from spamd.text import shortened
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
@@ -77,9 +77,9 @@ def _as_table(entries: list[Entry], with_other: bool) -> None:
             entry.verdict,
             f"{entry.probability:.10f}",
             *[entry.other_verdict] * with_other,
-            _cut(entry.author or entry.sender, 32),
-            _cut(", ".join(entry.recipients[:20]), 28),
-            _cut(entry.subject, 60),
+            shortened(entry.author or entry.sender, 32),
+            shortened(", ".join(entry.recipients[:20]), 28),
+            shortened(entry.subject, 60),
         )
         for entry in entries
     )
@@ -146,8 +146,3 @@ def _correct(arguments: Namespace, settings: Settings, database: Database) -> No
 
 def _time(entry: Entry) -> datetime:
     return datetime.fromtimestamp(entry.time).astimezone()
-
-
-def _cut(text: str, width: int) -> str:
-    text = printable(text)
-    return text if len(text) <= width else text[: width - 3] + "..."

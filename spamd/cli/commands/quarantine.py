@@ -12,7 +12,7 @@ from spamd.errors import SpamdError
 from spamd.mail.reading import read_mail
 from spamd.operations.quarantine import list_held, release
 from spamd.settings.schema import Settings
-from spamd.text import printable
+from spamd.text import shortened
 
 
 def list_all(arguments: Namespace, settings: Settings) -> None:
@@ -102,15 +102,10 @@ def _row(held: Held) -> list[str]:
         held.id,
         f"{datetime.fromtimestamp(held.time):%Y-%m-%d %H:%M}",
         f"{held.probability:.4f}",
-        _shortened(held.sender or "<>", 36),
-        _shortened(first, 36) + (f" +{len(others)}" if others else ""),
-        _shortened(held.subject, 60),
+        shortened(held.sender or "<>", 36),
+        shortened(first, 36) + (f" +{len(others)}" if others else ""),
+        shortened(held.subject, 60),
     ]
-
-
-def _shortened(text: str, width: int) -> str:
-    text = printable(text)
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def _say_lines(text: str) -> None:
