@@ -9,8 +9,10 @@ Does no I/O and knows nothing about mail. docs/scorer.md has the measurements be
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +30,10 @@ SPAM_FACTOR = 1.45  # on the frequency in spam
 NOVELTY = 0.12  # added to all evidence; more would tag a site's first ham in a new language
 BASE_STRENGTH = 0.8  # a token's strength is this plus the size of its evidence
 
-# Columns with a row for each kind: header, word, pair, piece.
-VOTES = np.c_[[0.95, 1.15, 0.75, 1.15]]  # what a unanimous kind adds to the margin
-DAMPINGS = np.c_[[80.0, 50, 50, 80]]  # added to the strengths, so few tokens cannot be unanimous
-CORRECTIONS = np.c_[[1.3, 0.8, 0.8, 1.3]]  # how much its learned weights count
+# For each kind: header, word, pair, piece.
+VOTES = np.array([0.95, 1.15, 0.75, 1.15])  # what a unanimous kind adds to the margin
+DAMPINGS = np.array([80.0, 50, 50, 80])  # added to strengths, so few tokens cannot be unanimous
+CORRECTIONS = np.array([1.3, 0.8, 0.8, 1.3])  # how much its learned weights count
 
 # A pitch padded with innocent text is still a start or an end of the message. Each of those is
 # weighed too, with the header, and the highest margin stands.
@@ -65,8 +67,8 @@ _PASSAGES = _passages()
 _COVERED = _PASSAGES.T[:, None].copy()  # by passage, for every kind
 _IS_PART = ~_PASSAGES.all(axis=0)
 _HANDICAPS = PASSAGE_HANDICAP * _IS_PART
-_DAMPINGS = DAMPINGS * np.where(_IS_PART & (np.c_[list(Kind)] != Kind.HEADER), PASSAGE_DAMPING, 1)
-_ONES = np.ones(len(Kind))
+_IS_TEXT = np.c_[list(Kind)] != Kind.HEADER
+_DAMPINGS = np.c_[DAMPINGS] * np.where(_IS_PART & _IS_TEXT, PASSAGE_DAMPING, 1)
 _BINS = len(Kind) * PLACES
 
 
@@ -104,38 +106,67 @@ def _frequencies(lessons: int) -> Floats:
     return counts / lessons
 
 
-class Weighing:
-    """The margins of one or more messages, given their tokens' rows end to end, and places."""
+class Ballot(NamedTuple):
+    """What the counts say of one or more messages. Training does not change it."""
 
-    def __init__(self, rows: Rows, scale: Scale, *places: NDArray[np.uint8]) -> None:
-        self._scale = scale
-        self._bins = bins = np.concatenate(places, dtype=np.intp)
+    scale: Scale
+    bins: Indexes  # by token: its message, kind and place, as one number
+    evidence: Floats  # by token
+    strengths: Floats  # by token
+    totals: Floats  # of strengths, damped; by message, kind and passage
+    votes: Floats  # by message and passage
+    shares: Floats  # of the margin for a unit of correction; by message, then a row of kinds
+
+    @classmethod
+    def of(cls, rows: Rows, places: Sequence[NDArray[np.uint8]], scale: Scale) -> Self:
+        """`rows` are those of all the messages' tokens, end to end."""
+        bins = np.concatenate(places, dtype=np.intp)
         if (count := len(places)) > 1:
             bins += np.arange(0, count * _BINS, _BINS).repeat([*map(len, places)])
-        self._evidence = evidence = scale.in_spam.take(rows["spam"], mode="clip")
+        evidence = scale.in_spam.take(rows["spam"], mode="clip")
         evidence -= scale.in_ham.take(rows["ham"], mode="clip")
-        self._strengths = strengths = np.abs(evidence)
+        strengths = np.abs(evidence)
         strengths += BASE_STRENGTH
-        self._corrections = corrections = strengths * rows["weight"]
+        totals = _by_place(strengths, bins, count) @ _PASSAGES + _DAMPINGS
+        votes = scale.votes @ (_by_place(evidence, bins, count) @ _PASSAGES / totals) - _HANDICAPS
+        shares = CORRECTIONS / np.sqrt(totals[:, None, :, 0])
+        return cls(scale, bins, evidence, strengths, totals, votes, shares)
 
-        by_place = [np.bincount(bins, x, count * _BINS) for x in (evidence, strengths, corrections)]
-        sums = np.concatenate(by_place).reshape(-1, PLACES).dot(_PASSAGES)
-        sums = sums.reshape(3, count, len(Kind), -1)  # each by message, kind and passage
-        self._totals = totals = sums[1] + _DAMPINGS
-        self._shares = shares = CORRECTIONS / np.sqrt(totals[:, :, :1])
-        margins = _ONES.dot(scale.votes * sums[0] / totals + sums[2] * shares) - _HANDICAPS
+    def split(self, lengths: Sequence[int]) -> Iterator["Ballot"]:
+        """One for each message, given how many tokens it has."""
+        scale, bins, evidence, strengths, totals, votes, shares = self
+        for n, (start, end) in enumerate(pairwise(accumulate(lengths, initial=0))):
+            tokens, message = slice(start, end), slice(n, n + 1)
+            by_token = bins[tokens] - n * _BINS, evidence[tokens], strengths[tokens]
+            yield Ballot(scale, *by_token, totals[message], votes[message], shares[message])
+
+
+def _by_place(values: Floats, bins: Indexes, messages: int) -> Floats:
+    """The sums of the tokens' values by message, kind and place."""
+    sums: Floats = np.bincount(bins, values, messages * _BINS)  # type: ignore[assignment]
+    return sums.reshape(messages, -1, PLACES)
+
+
+class Weighing:
+    """The margins of a ballot's messages, once their tokens' weights are added."""
+
+    def __init__(self, ballot: Ballot, weights: Floats) -> None:
+        self._ballot = ballot
+        self._corrections = corrections = ballot.strengths * weights
+        by_place = ballot.shares @ _by_place(corrections, ballot.bins, len(ballot.votes))
+        margins = by_place[:, 0].dot(_PASSAGES) + ballot.votes
         self._passages = margins.argmax(1)
         self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
     @cached_property
     def contributions(self) -> Floats:
         """What each token adds to the log odds of spam's deciding passage, or of all of a ham."""
-        passages = self._passages * np.greater(self.margins, self._scale.even)
-        totals = self._totals[np.arange(len(passages)), :, passages, None]
-        votes = self._by_token(self._scale.votes / totals, passages)
-        corrections = self._by_token(self._shares, passages) * self._corrections
-        margins: Floats = votes * self._evidence + corrections
-        return self._scale.slope * margins
+        ballot, scale = self._ballot, self._ballot.scale
+        passages = self._passages * np.greater(self.margins, scale.even)
+        totals = ballot.totals[np.arange(len(passages)), :, passages]
+        votes = self._by_token(scale.votes / totals, passages) * ballot.evidence
+        corrections = self._by_token(ballot.shares[:, 0], passages) * self._corrections
+        return scale.slope * (votes + corrections)
 
     def step_to(self, margin: float) -> Floats:
         """The least change to the weights that gives a single message nearly that margin.
@@ -143,10 +174,10 @@ class Weighing:
         It is the passive-aggressive step of Crammer and others (JMLR 7, 2006).
         """
         (now,) = self.margins
-        inputs = self._by_token(self._shares, self._passages) * self._strengths
+        inputs = self._by_token(self._ballot.shares[:, 0], self._passages) * self._ballot.strengths
         return inputs * ((margin - now) / (CAUTION + float(inputs.dot(inputs))))
 
     def _by_token(self, by_kind: Floats, passages: Indexes) -> Floats:
         """Each token's value, or 0 if it lies outside its message's passage."""
-        by_place: Floats = by_kind * _COVERED.take(passages, 0)
-        return by_place.take(self._bins)
+        by_place: Floats = by_kind[..., None] * _COVERED.take(passages, 0)
+        return by_place.take(self._ballot.bins)

@@ -1,10 +1,11 @@
 """Count in how many lessons of each label each token occurs, in linear time and little memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from spamd.bayes.table import ROW, Rows, Table
+from spamd.bayes.table import HashedTable
 from spamd.bayes.tokens import Ids, Indexes, Tokens, run_starts
 
 Sources = Sequence[Callable[[], Tokens]]
@@ -12,43 +13,38 @@ Sources = Sequence[Callable[[], Tokens]]
 BATCH = 2000  # lessons sorted at a time: about 20 MB
 
 
-def count_tokens(spam: Sources, ham: Sources) -> Table:
-    """A row for each token, with no weight yet.
+class _Run(NamedTuple):
+    ids: Ids  # distinct and sorted
+    counts: Indexes
 
-    The lessons are read twice, first for the ids alone, so that the rows never have to be moved.
-    """
-    table = Table(_blank_rows([*spam, *ham]))
-    for label, sources in (("spam", spam), ("ham", ham)):
-        for ids, counts in _batches(sources):
-            table.rows[label][table.find(ids)] += counts.astype(np.uint32)
+
+def count_tokens(spam: Sources, ham: Sources) -> HashedTable:
+    """A row for each token, with no weight yet."""
+    runs = {"spam": _count(spam), "ham": _count(ham)}
+    ids = np.concatenate([run.ids for run in runs.values()])
+    ids.sort(kind="stable")  # which merges runs
+    table = HashedTable.blank(ids.take(run_starts(ids)))
+    for label, run in runs.items():
+        table.rows[label][table.find(run.ids)] = run.counts
     return table
 
 
-def _blank_rows(sources: Sources) -> Rows:
-    runs = [np.zeros(0, np.uint64)]
-    for ids, _ in _batches(sources):
-        runs.append(ids)
-        if sum(map(len, runs[1:])) > len(runs[0]) / 2:  # merging sooner would be quadratic
-            _unite(runs)
-    _unite(runs)
-    rows = np.zeros(len(runs[0]), ROW)
-    rows["id"] = runs[0]
-    return rows
-
-
-def _unite(runs: list[Ids]) -> None:
-    """Replace sorted runs by their union."""
-    ids = np.concatenate(runs)
-    runs.clear()
-    ids.sort(kind="stable")  # which merges runs
-    runs.append(ids.take(run_starts(ids)))
-
-
-def _batches(sources: Sources) -> Iterator[tuple[Ids, Indexes]]:
-    """For each batch that has tokens, their ids in order and the number of lessons with each."""
+def _count(sources: Sources) -> _Run:
+    runs = [_Run(np.zeros(0, np.uint64), np.zeros(0, np.intp))]
     for start in range(0, len(sources), BATCH):
+        whole, *recent = (len(run.ids) for run in runs)
+        if sum(recent) > whole / 2:  # merging sooner would be quadratic
+            runs = [_merged(runs)]
         ids = np.concatenate([tokens().ids for tokens in sources[start : start + BATCH]])
-        if len(ids):
-            ids.sort()
-            starts = run_starts(ids)
-            yield ids.take(starts), np.diff(starts, append=len(ids))
+        ids.sort()
+        starts = run_starts(ids)
+        runs.append(_Run(ids.take(starts), np.diff(starts, append=len(ids))))
+    return _merged(runs)
+
+
+def _merged(runs: list[_Run]) -> _Run:
+    ids, counts = map(np.concatenate, zip(*runs, strict=True))
+    order = ids.argsort(kind="stable")
+    ids = ids.take(order)
+    starts = run_starts(ids)
+    return _Run(ids.take(starts), np.add.reduceat(counts.take(order), starts))

@@ -9,8 +9,8 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from spamd.bayes.table import ROW, Rows, Table, in_order, merge_rows
-from spamd.bayes.tokens import Ids, Kind, kind_edges
+from spamd.bayes.table import ROW, Rows, SortedTable, Table, merge_rows
+from spamd.bayes.tokens import HASH_BITS, Ids, Kind
 
 __all__ = ["ROW", "Model", "Rows", "Summary", "Tally", "merge_rows"]
 
@@ -55,7 +55,7 @@ class Model:
     @classmethod
     def from_rows(cls, rows: Rows, summary: Summary) -> Self:
         """A model of `rows`, which may come in any order."""
-        return cls(summary, Table(in_order(rows)))
+        return cls(summary, SortedTable(rows))
 
     @classmethod
     def empty(cls, fingerprint: str) -> Self:
@@ -63,8 +63,8 @@ class Model:
 
     def with_changes(self, rows: Rows, summary: Summary) -> "Model":
         """This model, with `rows` added or in place of those of the same ids."""
-        changes = merge_rows(self.overlay.rows, rows) if self.overlay else in_order(rows)
-        return Model(summary, self.base, Table(changes))
+        changes = merge_rows(self.overlay.in_order(), rows) if self.overlay else rows
+        return Model(summary, self.base, SortedTable(changes))
 
     def lookup(self, ids: Ids) -> Rows:
         """The row of each id; all zeros for a token that was never seen."""
@@ -75,12 +75,13 @@ class Model:
 
     def rows(self) -> Rows:
         """All rows, sorted by id."""
-        return merge_rows(self.base.rows, self.overlay.rows) if self.overlay else self.base.rows
+        rows = self.base.in_order()
+        return merge_rows(rows, self.overlay.in_order()) if self.overlay else rows
 
 
 def tally(rows: Rows) -> tuple[Tally, ...]:
-    """A tally for each kind of token in sorted `rows`."""
-    parts = np.split(rows, kind_edges(rows["id"])[1:-1])
-    return tuple(
-        Tally(len(part), int(part["spam"].sum()), int(part["ham"].sum())) for part in parts
-    )
+    """A tally for each kind of token in `rows`."""
+    kinds = (rows["id"] >> HASH_BITS).view(np.intp)
+    columns = rows["id"] > 0, rows["spam"], rows["ham"]
+    sums = (np.bincount(kinds, column, len(Kind)).astype(int).tolist() for column in columns)
+    return tuple(map(Tally, *sums))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamd.bayes.adaptive import Floats, Weighing, scale_for
+from spamd.bayes.adaptive import Ballot, Floats, Weighing, scale_for
 from spamd.bayes.model import Model, Rows
 from spamd.bayes.tokens import Ids, Tokens
 from spamd.settings.scorer import ScorerSettings
@@ -63,7 +63,7 @@ def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     ids, places = zip(*messages, strict=True)
     rows = model.lookup(np.concatenate(ids))
     scale = scale_for(model.summary.spam, model.summary.ham)
-    weighing = Weighing(rows, scale, *places)
+    weighing = Weighing(Ballot.of(rows, places, scale), rows["weight"])
 
     def one(margin: float, own_ids: Ids, end: int) -> Score:
         own = slice(end - len(own_ids), end)

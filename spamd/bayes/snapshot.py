@@ -11,15 +11,17 @@ import msgspec
 import numpy as np
 
 from spamd.bayes.model import Model, Summary
-from spamd.bayes.table import ROW, Rows, Table, directory_size, in_order
+from spamd.bayes.perfect_hash import PerfectHash, bucket_count, slot_count
+from spamd.bayes.table import ROW, HashedTable, Rows
 from spamd.errors import SpamdError, describe
 from spamd.files import replacing
 
 BASE = "base"
 OVERLAY = "overlay"
 
-_FORMAT = b"spamd snapshot 3"
-_HEAD = struct.Struct("<16sQ")  # the format and the number of rows; then rows, directory, summary
+_FORMAT = b"spamd snapshot 4"
+# The format, and the hash's size and seed. Then come the rows, the multipliers and the summary.
+_HEAD = struct.Struct("<16sQQ")  # as long as a row, so that no row lies across two cache lines
 _OFTEN = 255  # pruning tells no higher counts apart
 
 _Stamp = tuple[int, int, int] | None
@@ -31,16 +33,16 @@ class SnapshotError(SpamdError):
 
 def write_base(folder: Path, model: Model, token_limit: int) -> None:
     """Publish `model`, without its rarest tokens if it has more than `token_limit`."""
-    table = Table(model.rows()) if model.overlay else model.base
-    if len(table) > token_limit:
-        table = Table(_commonest(table.rows, token_limit))
+    table = model.base
+    if model.overlay or len(table) > token_limit or not isinstance(table, HashedTable):
+        table = HashedTable.of(_commonest(model.rows(), token_limit))
     _write(folder / BASE, table, model.summary)
     (folder / OVERLAY).unlink(missing_ok=True)
 
 
 def write_overlay(folder: Path, changed_rows: Rows, summary: Summary) -> None:
     """Publish all rows that changed since the base of the same `base_generation` was written."""
-    _write(folder / OVERLAY, Table(in_order(changed_rows)), summary)
+    _write(folder / OVERLAY, HashedTable.of(changed_rows), summary)
 
 
 class SnapshotReader:
@@ -84,6 +86,8 @@ def _stamp(path: Path) -> _Stamp:
 
 def _commonest(rows: Rows, limit: int) -> Rows:
     """The `limit` rows that most lessons held; among equals, an even sample of every kind."""
+    if len(rows) <= limit:
+        return rows
     seen = np.minimum(rows["spam"] + rows["ham"], _OFTEN).astype(np.uint8)
     least = int(np.sort(seen, kind="stable")[-limit])
     is_kept = seen > least
@@ -93,11 +97,11 @@ def _commonest(rows: Rows, limit: int) -> Rows:
     return rows.compress(is_kept)
 
 
-def _write(path: Path, table: Table, summary: Summary) -> None:
+def _write(path: Path, table: HashedTable, summary: Summary) -> None:
     with replacing(path) as file:
-        file.write(_HEAD.pack(_FORMAT, len(table)))
+        file.write(_HEAD.pack(_FORMAT, len(table), table.hashing.seed))
         file.write(table.rows.data)
-        file.write(table.directory.data)
+        file.write(table.hashing.multipliers.data)
         file.write(msgspec.json.encode(summary))
 
 
@@ -105,13 +109,14 @@ def _read(path: Path) -> Model | None:
     try:
         with path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        written_as, count = _HEAD.unpack_from(data)
+        written_as, size, seed = _HEAD.unpack_from(data)
         if written_as != _FORMAT:
             raise SnapshotError(f"{path} is not a model of this version; run `spamd retrain`")
-        rows = np.frombuffer(data, ROW, count, _HEAD.size)
-        directory = np.frombuffer(data, "<u4", directory_size(count), _HEAD.size + rows.nbytes)
-        end = _HEAD.size + rows.nbytes + directory.nbytes
-        return Model(msgspec.json.decode(data[end:], type=Summary), Table(rows, directory))
+        rows = np.frombuffer(data, ROW, slot_count(size), _HEAD.size)
+        multipliers = np.frombuffer(data, "<u4", bucket_count(size), _HEAD.size + rows.nbytes)
+        end = _HEAD.size + rows.nbytes + multipliers.nbytes
+        table = HashedTable(rows, PerfectHash(size, seed, multipliers))
+        return Model(msgspec.json.decode(data[end:], type=Summary), table)
     except FileNotFoundError:
         return None
     except (ValueError, OverflowError, struct.error, msgspec.DecodeError):

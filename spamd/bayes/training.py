@@ -6,15 +6,18 @@ carries over to new mail. *Insisting* weighs it as its next copy will be, and ch
 only if that copy would get the wrong verdict. That is what makes a correction stick.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
-from spamd.bayes.adaptive import VOTES, Scale, Weighing, scale_for
+from spamd.bayes.adaptive import VOTES, Ballot, Floats, Scale, Weighing, scale_for
 from spamd.bayes.counts import count_tokens
 from spamd.bayes.model import Model, Summary, tally
 from spamd.bayes.table import Rows, Table
+from spamd.bayes.tokenizer import AT_ONCE
 from spamd.bayes.tokens import Tokens
 
 PRACTICE_ROUNDS = 2
@@ -34,8 +37,11 @@ class Example(NamedTuple):
     tokens: Callable[[], Tokens]
 
 
-Exercise = Callable[[Rows, Tokens, bool, Scale], bool]
-"""Changes the weights in a lesson's rows if need be. True if the lesson needs another round."""
+class Exercise(NamedTuple):
+    ballot: Callable[[Rows, Sequence[Tokens], Sequence[bool], Scale], Ballot]
+    """Of several lessons, given their tokens' rows end to end, and their labels."""
+    step: Callable[[Ballot, Floats, bool], bool]
+    """Changes one lesson's weights if need be. True if the lesson needs another round."""
 
 
 def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
@@ -47,8 +53,8 @@ def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
     table = count_tokens(spam, ham)
     if table and spam and ham:
         scale = scale_for(len(spam), len(ham))
-        for exercise in [_practise] * PRACTICE_ROUNDS + [_insist] * INSISTING_ROUNDS:
-            examples = [each for each in examples if _train(table, each, exercise, scale)]
+        for exercise in [_PRACTICE] * PRACTICE_ROUNDS + [_INSISTING] * INSISTING_ROUNDS:
+            examples = list(_train(table, examples, exercise, scale))
     summary = Summary(
         spam=len(spam),
         ham=len(ham),
@@ -68,7 +74,7 @@ def learn_one(
     the rows of `tokens` are read, so `model` need hold no others.
     """
     rows = model.lookup(tokens.ids)
-    before = tally(rows[rows["id"] == tokens.ids])
+    before = tally(rows)
     rows["id"] = tokens.ids
     lessons = {"spam": model.summary.spam, "ham": model.summary.ham}
     if counted_as is not None:
@@ -79,10 +85,11 @@ def learn_one(
     lessons[_label(is_spam)] += 1
 
     scale = scale_for(lessons["spam"], lessons["ham"])
-    _practise(rows, tokens, is_spam, scale)
-    for _ in range(INSISTING_ROUNDS):
-        if not _insist(rows, tokens, is_spam, scale):
-            break
+    for exercise, rounds in ((_PRACTICE, 1), (_INSISTING, INSISTING_ROUNDS)):
+        ballot = exercise.ballot(rows, [tokens], [is_spam], scale)
+        for _ in range(rounds):
+            if not exercise.step(ballot, rows["weight"], is_spam):
+                break
 
     changes = zip(model.summary.tallies, before, tally(rows), strict=True)
     tallies = tuple(whole - old + new for whole, old, new in changes)
@@ -90,35 +97,60 @@ def learn_one(
     return rows, replace(model.summary, **lessons, tokens=known, tallies=tallies)
 
 
-def _train(table: Table, example: Example, exercise: Exercise, scale: Scale) -> bool:
-    tokens = example.tokens()
-    positions = table.find(tokens.ids)
-    rows = table.rows.take(positions)
-    is_hard = exercise(rows, tokens, example.is_spam, scale)
-    if is_hard:
-        table.rows["weight"][positions] = rows["weight"]
-    return is_hard
+def _train(
+    table: Table, examples: Sequence[Example], exercise: Exercise, scale: Scale
+) -> Iterator[Example]:
+    """One round. Yields the lessons that need another."""
+    all_weights = table.rows["weight"]
+    for start in range(0, len(examples), AT_ONCE):
+        some = examples[start : start + AT_ONCE]
+        tokens, labels = [each.tokens() for each in some], [each.is_spam for each in some]
+        lengths = [len(each.ids) for each in tokens]
+        positions = table.find(np.concatenate([each.ids for each in tokens]))
+        ballots = exercise.ballot(table.rows.take(positions), tokens, labels, scale).split(lengths)
+        # Each lesson meets the weights as the one before has left them.
+        for example, ballot, end in zip(some, ballots, accumulate(lengths), strict=True):
+            own = positions[end - len(ballot.bins) : end]
+            weights = all_weights[own]
+            if exercise.step(ballot, weights, example.is_spam):
+                all_weights[own] = weights
+                yield example
 
 
-def _practise(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
-    own_counts = rows[_label(is_spam)]
-    own_counts -= 1
-    weighing = Weighing(rows, scale._replace(votes=_PRACTICE_VOTES), tokens.places)
-    own_counts += 1
+def _as_new_mail(
+    rows: Rows, lessons: Sequence[Tokens], labels: Sequence[bool], scale: Scale
+) -> Ballot:
+    is_spam = np.repeat(labels, [len(tokens.ids) for tokens in lessons])
+    others = rows.copy()
+    others["spam"] -= is_spam
+    others["ham"] -= ~is_spam
+    return _as_next_copy(others, lessons, labels, scale._replace(votes=_PRACTICE_VOTES))
+
+
+def _as_next_copy(rows: Rows, lessons: Sequence[Tokens], _: Sequence[bool], scale: Scale) -> Ballot:
+    return Ballot.of(rows, [tokens.places for tokens in lessons], scale)
+
+
+def _practise(ballot: Ballot, weights: Floats, is_spam: bool) -> bool:
+    weighing = Weighing(ballot, weights)
     goal = SPAM_GOAL if is_spam else HAM_GOAL
     if weighing.margins[0] / goal >= 1:
         return False
-    rows["weight"] += weighing.step_to(goal)
+    weights += weighing.step_to(goal)
     return True
 
 
-def _insist(rows: Rows, tokens: Tokens, is_spam: bool, scale: Scale) -> bool:
-    weighing = Weighing(rows, scale, tokens.places)
+def _insist(ballot: Ballot, weights: Floats, is_spam: bool) -> bool:
+    weighing, scale = Weighing(ballot, weights), ballot.scale
     side, bar = (1, SURELY_SPAM) if is_spam else (-1, SURELY_HAM)
     beyond = side * (scale.log_odds(weighing.margins[0]) - bar)
     if beyond < 0:
-        rows["weight"] += weighing.step_to(scale.even + (bar + side * LEEWAY) / scale.slope)
+        weights += weighing.step_to(scale.even + (bar + side * LEEWAY) / scale.slope)
     return beyond < LEEWAY
+
+
+_PRACTICE = Exercise(_as_new_mail, _practise)
+_INSISTING = Exercise(_as_next_copy, _insist)
 
 
 def _label(is_spam: bool) -> str:

@@ -78,7 +78,7 @@ class Publisher:
             if model.summary == self._summary(state):
                 return True
             rows = counts.recent_rows(connection, model.summary.generation)
-        changes = merge_rows(model.overlay.rows, rows) if model.overlay else rows
+        changes = merge_rows(model.overlay.in_order(), rows) if model.overlay else rows
         write_overlay(self._folder, changes, self._summary(state))
         return True
 

@@ -1,8 +1,10 @@
 """Read and write the token counts, and the record of which messages they include."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Column, Connection, MetaData, Select, Table, delete, exists, inspect, select
 
 from spamd.bayes.model import ROW, Rows, merge_rows
@@ -30,7 +32,7 @@ def save_recent(connection: Connection, rows: Rows, generation: int) -> None:
         for chunk in chunks(rows["id"].tolist()):
             connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
     generations = np.full(len(rows), generation, np.int64)
-    insert_columns(connection, recent_tokens, [*(rows[name] for name in _FIELDS), generations])
+    insert_columns(connection, recent_tokens, [*_columns(rows), generations])
 
 
 def recent_rows(connection: Connection, after_generation: int) -> Rows:
@@ -72,7 +74,7 @@ def fill_next_table(database: Database, rebuild_id: str, rows: Rows) -> Table:
     for start in range(0, len(rows), _PAGE):
         page = rows[start : start + _PAGE]
         with database.writing() as connection:
-            insert_columns(connection, table, [page[name] for name in _FIELDS])
+            insert_columns(connection, table, _columns(page))
     if not has_key:
         with database.writing() as connection:
             connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD PRIMARY KEY (id)")
@@ -114,6 +116,10 @@ def _drop(connection: Connection, name: str) -> None:
         connection.exec_driver_sql(f"DROP TABLE {name}")
     finally:
         connection.exec_driver_sql("PRAGMA secure_delete = ON")
+
+
+def _columns(rows: Rows) -> list[NDArray[Any]]:
+    return [rows["id"], rows["spam"].astype(np.int32), rows["ham"].astype(np.int32), rows["weight"]]
 
 
 def _all(table: Table) -> Select[int, int, int, float]:
