@@ -6,35 +6,30 @@ cannot be written is dropped: it must never fail a message.
 
 import json
 import os
+import traceback
 from contextlib import suppress
-
-import structlog
-from structlog.typing import EventDict, FilteringBoundLogger, WrappedLogger
+from datetime import UTC, datetime
 
 _encode = json.JSONEncoder(default=str, check_circular=False).encode
 
 
-class _StandardError:
-    def write(self, line: str) -> None:
+class _Level:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, event: str, /, **fields: object) -> None:
+        """An exception in the field `exception` is shown with its traceback."""
+        if isinstance(error := fields.pop("exception", None), BaseException):
+            fields["exception"] = "".join(traceback.format_exception(error)).rstrip()
+        now = datetime.now(UTC).isoformat("T", "microseconds").replace("+00:00", "Z")
+        line = _encode({"time": now, "level": self._name, "event": event, **fields})
         # One system call a line keeps the lines of several processes apart.
         with suppress(OSError):
             os.write(2, line.encode() + b"\n")
 
-    debug = info = warning = error = critical = write
+
+class _Log:
+    info, warning, error = _Level("info"), _Level("warning"), _Level("error")
 
 
-def _render(_: WrappedLogger, level: str, event: EventDict) -> str:
-    return _encode(
-        {"time": event.pop("time"), "level": level, "event": event.pop("event"), **event}
-    )
-
-
-log: FilteringBoundLogger = structlog.wrap_logger(
-    _StandardError(),
-    processors=[
-        structlog.processors.TimeStamper("iso", key="time"),
-        structlog.processors.format_exc_info,
-        _render,
-    ],
-    wrapper_class=structlog.make_filtering_bound_logger("info"),
-).bind()
+log = _Log()

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.bayes.table import Rows
-from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind
+from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind, Tokens
 
 Floats = NDArray[np.float64]
 
@@ -118,8 +118,9 @@ class Ballot(NamedTuple):
     shares: Floats  # of the margin for a unit of correction; by message, then a row of kinds
 
     @classmethod
-    def of(cls, rows: Rows, places: Sequence[NDArray[np.uint8]], scale: Scale) -> Self:
+    def of(cls, rows: Rows, messages: Sequence[Tokens], scale: Scale) -> Self:
         """`rows` are those of all the messages' tokens, end to end."""
+        places = [tokens.places for tokens in messages]
         bins = np.concatenate(places, dtype=np.intp)
         if (count := len(places)) > 1:
             bins += np.arange(0, count * _BINS, _BINS).repeat([*map(len, places)])
@@ -158,9 +159,12 @@ class Weighing:
         self._passages = margins.argmax(1)
         self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
+    def contributions(self, tokens: slice) -> Floats:
+        """What these tokens add to the log odds of spam's deciding passage, or of all of a ham."""
+        return self._contributions[tokens]
+
     @cached_property
-    def contributions(self) -> Floats:
-        """What each token adds to the log odds of spam's deciding passage, or of all of a ham."""
+    def _contributions(self) -> Floats:
         ballot, scale = self._ballot, self._ballot.scale
         passages = self._passages * np.greater(self.margins, scale.even)
         totals = ballot.totals[np.arange(len(passages)), :, passages]

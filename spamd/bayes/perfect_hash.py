@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from spamd.bayes.tokens import Ids, Indexes
+from spamd.bayes.tokens import Ids, Indexes, operand
 
 Multipliers = NDArray[np.uint32]
 
@@ -30,10 +30,9 @@ def slot_count(ids: int) -> int:
 class PerfectHash:
     def __init__(self, size: int, seed: int, multipliers: Multipliers) -> None:
         self.size, self.seed, self.multipliers = size, seed, multipliers
-        # NumPy takes an array of no dimensions as an operand sooner than it takes a number.
-        self._seed = np.array(seed, np.uint64)
-        self._bucket_width = np.array(_LARGEST // bucket_count(size) + 1, np.uint64)
-        self._slot_width = np.array(_LARGEST // slot_count(size) + 1, np.uint64)
+        self._seed = operand(seed)
+        self._bucket_width = operand(_LARGEST // bucket_count(size) + 1)
+        self._slot_width = operand(_LARGEST // slot_count(size) + 1)
 
     @classmethod
     def of(cls, ids: Ids) -> Self:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from spamd.bayes.model import Model
@@ -56,7 +57,7 @@ class Layer:
         spam, ham = (float(np.sort(say[side])[-NEAREST:].sum()) for side in (is_spam, ~is_spam))
         before = min(max(site.log_odds, -CONVICTION), CONVICTION)
         after = (before + CONVICTION * (spam - ham)) / (1 + spam + ham)
-        return site if abs(after - before) < NEGLIGIBLE else site._replace(log_odds=after)
+        return site if abs(after - before) < NEGLIGIBLE else replace(site, log_odds=after)
 
     def _resemblance(self, ids: Ids) -> NDArray[np.float32]:
         present = np.zeros(1 << 16, np.bool_)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from spamd.bayes.adaptive import Ballot, Floats, Weighing, scale_for
 from spamd.bayes.model import Model, Rows
@@ -16,7 +16,7 @@ from spamd.settings.scorer import ScorerSettings
 DECIDER = np.dtype([("id", "<u8"), ("weight", "<f4"), ("spam", "<u4"), ("ham", "<u4")])
 
 
-class Score(NamedTuple):
+class Score(Struct, frozen=True):
     log_odds: float
     ids: Ids
     contributions: Callable[[], Floats]  # what each of `ids` added to the log odds
@@ -60,15 +60,12 @@ def adaptive_score(model: Model, tokens: Tokens) -> Score:
 
 
 def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
-    ids, places = zip(*messages, strict=True)
-    rows = model.lookup(np.concatenate(ids))
+    rows = model.lookup(np.concatenate([tokens.ids for tokens in messages]))
     scale = scale_for(model.summary.spam, model.summary.ham)
-    weighing = Weighing(Ballot.of(rows, places, scale), rows["weight"])
-
-    def one(margin: float, own_ids: Ids, end: int) -> Score:
-        own = slice(end - len(own_ids), end)
-        return Score(
-            scale.log_odds(margin), own_ids, lambda: weighing.contributions[own], rows[own]
-        )
-
-    return list(map(one, weighing.margins, ids, accumulate(map(len, ids))))
+    weighing = Weighing(Ballot.of(rows, messages, scale), rows["weight"])
+    scores, end = [], 0
+    for tokens, margin in zip(messages, weighing.margins, strict=True):
+        own = slice(end, end := end + len(tokens.ids))
+        contributions = partial(weighing.contributions, own)
+        scores.append(Score(scale.log_odds(margin), tokens.ids, contributions, rows[own]))
+    return scores

@@ -27,6 +27,7 @@ from spamd.bayes.tokens import (
     Indexes,
     Kind,
     Tokens,
+    operand,
     run_starts,
 )
 from spamd.bayes.views import (
@@ -45,6 +46,7 @@ VERSION = 4  # raise it with any change to tokens or training, and every site re
 AT_ONCE = 16  # messages; the arrays of more would not fit a processor's cache
 
 _PIECE = np.dtype("<u4")
+_SPACE = np.array(ord(" "), np.uint8)
 _LONGEST_TEXT = sum(WORD_BYTES) + 1
 
 # A word's hash is a polynomial in its bytes, modulo 2**64. So one running sum over a text gives the
@@ -53,14 +55,14 @@ _BASE = 0x9E3779B97F4A7C15
 _MOST_BYTES = AT_ONCE * (_LONGEST_TEXT + FIELD_BYTES + TRAIT_BYTES + 8)  # with the separators
 _POWERS = np.full(_MOST_BYTES, _BASE, np.uint64).cumprod()
 _INVERSES = np.full(_MOST_BYTES, pow(_BASE, -1, 2**64), np.uint64).cumprod()
-_PAIRING = np.uint64(0xA0761D6478BD642F)
-_MIXING = np.uint64(0xD6E8FEB86659FD93)
+_PAIRING = operand(0xA0761D6478BD642F)
+_MIXING = operand(0xD6E8FEB86659FD93)
 
 # A key stands for one occurrence: the message's number, the token's id, and its place in the low
 # byte. One sort then groups the tokens of each message, with the first occurrence of each ahead.
-_PLACE_BITS = np.uint64(8)
-_HASH_MASK = np.uint64(2**HASH_BITS - 1) << _PLACE_BITS
-_ID_MASK = np.uint64(2**ID_BITS - 1)
+_PLACE_BITS = operand(8)
+_HASH_MASK = operand(2**HASH_BITS - 1 << 8)
+_ID_MASK = operand(2**ID_BITS - 1)
 _FIRST_IDS = np.arange(AT_ONCE, dtype=np.uint64) << np.uint64(ID_BITS)
 
 
@@ -163,9 +165,9 @@ def _keys(texts: list[bytes], headers: list[bytes]) -> Ids:
 def _words(spaced: bytearray) -> tuple[Ids, Indexes]:
     """The hash of each word in a text that has a space at both ends, and where the word starts."""
     codes = np.frombuffer(spaced, np.uint8)
-    in_word = codes > ord(" ")
+    in_word = codes > _SPACE
     edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
-    sums = (codes * _POWERS[: len(codes)]).cumsum().take(edges)
+    sums = np.add.accumulate(codes * _POWERS[: len(codes)]).take(edges)
     starts = edges[::2]
     return (sums[1::2] - sums[::2]) * _INVERSES.take(starts), starts
 
@@ -173,7 +175,7 @@ def _words(spaced: bytearray) -> tuple[Ids, Indexes]:
 def _pieces(text: bytes) -> list[NDArray[np.uint32]]:
     """All the pieces of a short text, or those at each end of a long one."""
     count = max(len(text) - _PIECE.itemsize + 1, 0)
-    pieces: NDArray[np.uint32] = np.ndarray(count, _PIECE, text, strides=(1,))
+    pieces: NDArray[np.uint32] = np.ndarray(count, _PIECE, text, 0, (1,))
     if count <= sum(PIECE_BYTES):
         return [pieces]
     return [pieces[: PIECE_BYTES.head], pieces[-PIECE_BYTES.tail :]]

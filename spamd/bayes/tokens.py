@@ -5,9 +5,9 @@ groups them by kind. An id is small enough for SQL's BIGINT.
 """
 
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Ids = NDArray[np.uint64]
@@ -36,6 +36,11 @@ class Kind(IntEnum):
 _FIRST_IDS = np.arange(len(Kind) + 1, dtype=np.uint64) << HASH_BITS
 
 
+def operand(number: int) -> Ids:
+    """A constant as an array of no dimensions, which saves NumPy a conversion at each use."""
+    return np.array(number, np.uint64)
+
+
 def kind_edges(ids: Ids) -> Indexes:
     """Where each kind starts in sorted `ids`, and where the last one ends."""
     return ids.searchsorted(_FIRST_IDS)
@@ -49,7 +54,7 @@ def run_starts(ids: Ids) -> Indexes:
     return is_first.nonzero()[0]
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True):
     """The tokens of one message."""
 
     ids: Ids  # distinct and sorted

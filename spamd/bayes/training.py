@@ -128,7 +128,7 @@ def _as_new_mail(
 
 
 def _as_next_copy(rows: Rows, lessons: Sequence[Tokens], _: Sequence[bool], scale: Scale) -> Ballot:
-    return Ballot.of(rows, [tokens.places for tokens in lessons], scale)
+    return Ballot.of(rows, lessons, scale)
 
 
 def _practise(ballot: Ballot, weights: Floats, is_spam: bool) -> bool:

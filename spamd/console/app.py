@@ -55,6 +55,6 @@ def _explain(error: Exception) -> ResponseReturnValue:
             return go_on()
         status, title, detail = 503, "This page cannot be shown", describe(error)
     else:
-        log.error("console_failed", path=request.path, exc_info=error)
+        log.error("console_failed", path=request.path, exception=error)
         status, title, detail = 500, "Something went wrong", "The daemon's log has the details."
     return render_template("error.html", title=title, detail=detail), status

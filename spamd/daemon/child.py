@@ -75,7 +75,7 @@ class Child:
             code = 0
         except (SpamdError, OSError) as error:
             log.error("failed", process=self.name, problem=describe(error))
-        except Exception:
-            log.exception("crashed", process=self.name)
+        except Exception as error:
+            log.error("crashed", process=self.name, exception=error)
         finally:
             os._exit(code)

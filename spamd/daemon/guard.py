@@ -4,7 +4,6 @@ An exception is caught, and a stall is interrupted by a timer. If native code cr
 instead, the supervisor finds the message's mark in the worker's slot, and its retry is spared.
 """
 
-import re
 import signal
 import time
 from types import FrameType
@@ -17,8 +16,7 @@ from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.logs import log
-
-_EMPTY_LINE = re.compile(rb"\n\r?\n")
+from spamd.mail.header import EMPTY_LINE
 
 
 class Stalled(BaseException):
@@ -28,6 +26,8 @@ class Stalled(BaseException):
 class Guard:
     def __init__(self, pipeline: Pipeline, board: Board, slot: Slot) -> None:
         self.pipeline, self._board, self._slot = pipeline, board, slot
+        self._probabilities: list[float] = []
+        self._durations: list[float] = []
         signal.signal(signal.SIGALRM, self._interrupt)
 
     def screen(self, raw: bytes, envelope: Envelope) -> Screening:
@@ -38,13 +38,20 @@ class Guard:
             screening = self._timed(raw, envelope, mark)
         except Stalled:
             return self._unscored("timeout", envelope)
-        except Exception:
-            return self._unscored("error", envelope, exc_info=True)
+        except Exception as error:
+            return self._unscored("error", envelope, error)
         if screening.score is None:
             metrics.UNSCORED["no_model"].inc()
         else:
-            metrics.PROBABILITY.observe(screening.score.probability)
+            self._probabilities.append(screening.score.probability)
         return screening
+
+    def report(self) -> None:
+        """Bring the histograms up to date, which for many messages costs less than one by one."""
+        while self._probabilities:
+            metrics.PROBABILITY.observe(self._probabilities.pop())
+        while self._durations:
+            metrics.SCAN_DURATION.observe(self._durations.pop())
 
     def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Screening:
         self._slot.beat()
@@ -55,21 +62,23 @@ class Guard:
         finally:
             self._slot.analysing = 0
             signal.setitimer(signal.ITIMER_REAL, 0)
-            metrics.SCAN_DURATION.observe(time.monotonic() - self._slot.heartbeat)
+            self._durations.append(time.monotonic() - self._slot.heartbeat)
 
     def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
         if self._slot.analysing:
             self._slot.analysing = 0
             raise Stalled
 
-    def _unscored(self, reason: str, envelope: Envelope, *, exc_info: bool = False) -> Screening:
+    def _unscored(
+        self, reason: str, envelope: Envelope, error: Exception | None = None
+    ) -> Screening:
         screening = self.pipeline.unscored(envelope)
         metrics.UNSCORED[reason].inc()
-        log.error("unscored", reason=reason, id=screening.single.id, exc_info=exc_info)
+        log.error("unscored", reason=reason, id=screening.single.id, exception=error)
         return screening
 
 
 def _mark(raw: bytes) -> int:
     """Of the body alone, since a retry comes with new trace fields. Never 0."""
-    body = _EMPTY_LINE.search(raw)
+    body = EMPTY_LINE.search(raw)
     return xxh3_64_intdigest(memoryview(raw)[body.end() if body else 0 :]) | 1

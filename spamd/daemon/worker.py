@@ -63,14 +63,18 @@ class Worker:
         await self._finish_mail()
         for adapter in adapters.values():
             adapter.close()
-        self._service.recorder.flush()
+        self._report()
 
     def _tick(self) -> None:
         self._slot.beat()
-        self._service.recorder.flush()
+        self._report()
         if self._board.read_news():
             self._adopt_settings()
         self._refresh_model()
+
+    def _report(self) -> None:
+        self._service.recorder.flush()
+        self._guard.report()
 
     def _adopt_settings(self) -> None:
         settings = self._board.settings

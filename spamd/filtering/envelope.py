@@ -1,10 +1,11 @@
 """What the mail server knows about a message besides its bytes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Envelope(NamedTuple):
+class Envelope(Struct, frozen=True):
     sender: str = ""
     """The bare address, without angle brackets; empty for a bounce."""
     recipients: Sequence[str] = ()

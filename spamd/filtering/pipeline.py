@@ -4,7 +4,10 @@ import random
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from spamd.bayes.personal import Layer
 from spamd.bayes.scoring import Score, score_all
@@ -23,7 +26,7 @@ from spamd.settings.schema import Settings
 OPT_OUT = Ruling("opt-out", is_spam=False)
 
 
-class _Outcome(NamedTuple):
+class _Outcome(Struct, frozen=True, order=True):
     verdict: Verdict
     probability: float = 0.5
     points: float = 0.0
@@ -32,7 +35,7 @@ class _Outcome(NamedTuple):
 
     def spared(self) -> "_Outcome":
         """Delivered after all, and so without the points at which people delete mail."""
-        return self._replace(reject=False, points=min(self.points, REJECT_POINTS - 0.1))
+        return replace(self, reject=False, points=min(self.points, REJECT_POINTS - 0.1))
 
 
 _Judge = Callable[[Policy, Layer | None], _Outcome]
@@ -99,15 +102,16 @@ class Pipeline:
 
         # Recipients with the same policy and no lessons of their own fare alike.
         cases: dict[tuple[Policy, Layer | None], list[str]] = {}
+        policy, layer = self._policies.site, None
         for recipient in envelope.recipients:
             policy, user = self._who_is(recipient)
-            cases.setdefault((policy, self.published.layers.get(user)), []).append(recipient)
-        lenient = max([policy for policy, _ in cases], key=_leniency, default=self._policies.site)
-        shared = judge(lenient, None)
-        if cases.keys() <= {(lenient, None)}:
-            site = _decision(shared, envelope.recipients)
+            layer = self.published.layers.get(user)
+            cases.setdefault((policy, layer), []).append(recipient)
+        if len(cases) <= 1 and not layer:
+            site = _decision(judge(policy, None), envelope.recipients)
             return [site], site
 
+        shared = judge(max([policy for policy, _ in cases], key=_leniency), None)
         decisions = _grouped((judge(*case), recipients) for case, recipients in cases.items())
         if shared.reject and not all(decision.reject for decision in decisions):
             shared = shared.spared()
@@ -153,4 +157,4 @@ def _leniency(policy: Policy) -> tuple[bool, float, float]:
 def _decision(outcome: _Outcome, recipients: Sequence[str]) -> Decision:
     # Ids sort by time, which keeps the history's index compact.
     decision_id = f"{time.time_ns() // 1_000_000:011x}{random.getrandbits(36):09x}"
-    return Decision(decision_id, tuple(recipients), *outcome)
+    return Decision(decision_id, tuple(recipients), *astuple(outcome))

@@ -74,7 +74,7 @@ class Learner:
         self._retry.start(RETRY_SECONDS)
         if self._problem != (problem := describe(error)):  # an outage is one line, not thousands
             is_bug = not isinstance(error, SpamdError | OSError)
-            log.error("learner_failed", problem=problem, exc_info=is_bug)
+            log.error("learner_failed", problem=problem, exception=error if is_bug else None)
         self._problem = problem
 
 

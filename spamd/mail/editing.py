@@ -7,10 +7,12 @@ them might take for the header: up to the first empty line, and after a bare CR 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
 
-from spamd.mail.fields import is_verdict_field
+from msgspec import Struct
+
+from spamd.mail.fields import FILTERS, is_verdict_field
 from spamd.mail.header import (
+    EMPTY_LINE,
     MAX_HEADER_BYTES,
     read_top_header,
     skip_envelope_lines,
@@ -21,23 +23,23 @@ from spamd.mail.subject import tag_note, tag_subject
 __all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
-_EDITABLE = rb"(?:\xef\xbb\xbf)?([Xx]-[!-9;-~]++|[Ss](?i:ubject))[ \t]*+:"
+_EDITABLE = rb"(?:\xef\xbb\xbf)?([Xx]-(?i:%b)[!-9;-~]*+|[Ss](?i:ubject))[ \t]*+:" % FILTERS
 _FIELD_AFTER_LF = re.compile(rb"\n" + _EDITABLE)
 _FIELD_AFTER_CR_OR_LF = re.compile(rb"[\r\n]" + _EDITABLE)  # several times slower
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _FIELD_END = re.compile(rb"(?<!\r)\r*+\n(?![ \t])|\r(?![ \t\r\n])|\r(?=\r[^\r\n])")
-_EMPTY_LINE = re.compile(rb"\n\r?\n")
 _LINE_BREAK = re.compile(r"[\r\n]\s*")
+_FOLD = "\n\t"
 
 
-class Edits(NamedTuple):
+class Edits(Struct, frozen=True):
     add: Sequence[tuple[str, str]]
     remove: Callable[[str], bool]
-    """Given a field's name in lower case. Only Subject and `X-` fields can be removed."""
+    """Given a field's name in lower case. Only Subject and verdict fields can be removed."""
     subject_tag: str | None = None
 
 
-class _Field(NamedTuple):
+class _Field(Struct):
     name: str
     start: int
     value_start: int
@@ -69,12 +71,12 @@ def edit(raw: bytes, edits: Edits) -> tuple[bytes, memoryview]:
         position = end
 
     line_end = _line_end(raw, lines, start)
-    ours = [_format(name, value, line_end) for name, value in edits.add]
+    ours = _format(edits.add, line_end)
     if tag:
-        ours.append(b"Subject: " + tag_subject(b"", tag) + line_end)
+        ours += b"Subject: " + tag_subject(b"", tag) + line_end
     if ours and not has_header and not lines.startswith((b"\n", b"\r\n"), start):
-        ours.append(line_end)  # or the text's first line would run on from our last field
-    return b"".join([raw[:start], *ours, head]), memoryview(raw)[position:]
+        ours += line_end  # or the text's first line would run on from our last field
+    return b"".join([raw[:start], ours, head]), memoryview(raw)[position:]
 
 
 def field_values(raw: bytes, lower_name: str) -> list[bytes]:
@@ -88,7 +90,7 @@ def _header_bounds(lines: bytes) -> tuple[int, int]:
     start = skip_envelope_lines(lines)
     if lines.startswith((b"\n", b"\r\n"), start):
         return start, lines.index(b"\n", start) + 1
-    empty = _EMPTY_LINE.search(lines, start)
+    empty = EMPTY_LINE.search(lines, start)
     return start, empty.end() if empty else len(lines)
 
 
@@ -122,7 +124,10 @@ def _line_end(raw: bytes, lines: bytes, start: int) -> bytes:
     return b"\r\n" if raw.endswith(b"\r\n", 0, found + 1) else raw[found : found + 1]
 
 
-def _format(name: str, value: str, line_end: bytes) -> bytes:
-    """One field, whatever the value holds: a line break in it becomes a fold."""
-    folds = [line.encode("utf-8", "surrogateescape") for line in _LINE_BREAK.split(value.rstrip())]
-    return b"%b: %b%b" % (name.encode(), (line_end + b"\t").join(folds), line_end)
+def _format(fields: Sequence[tuple[str, str]], line_end: bytes) -> bytes:
+    """One field for each, whatever its value holds: a line break in it becomes a fold."""
+    text = ""
+    for name, value in fields:
+        value = value.rstrip()
+        text += f"{name}: {value if value.isprintable() else _LINE_BREAK.sub(_FOLD, value)}\n"
+    return text.encode("utf-8", "surrogateescape").replace(b"\n", line_end)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+FILTERS = b"spam|bogosity|rspamd"  # what follows `X-` in each of the names below
 _VERDICT_NAMES = ("x-spam", "x-bogosity")
 _VERDICT_PREFIXES = ("x-spam-", "x-spamd-", "x-rspamd-")
 

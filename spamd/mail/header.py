@@ -1,7 +1,8 @@
 """Find where a header starts and ends, and cut it into unfolded lines, however damaged it is."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 MAX_HEADER_BYTES = 1024 * 1024
 _MAX_LINE_BYTES = 1000
@@ -13,7 +14,8 @@ _NAME = rb"(?:[!-9;-~]++:(?!//)|(?:\xef\xbb\xbf)?(?:[A-Z]|[a-z]++-)[\w-]*+[ \t]*
 _FIELD_START = re.compile(_NAME)
 NOT_BLANK = re.compile(rb"\S")
 _NO_FIELDS = re.compile(rb"\r*+\n")
-_EMPTY_LINE = re.compile(rb"\n\r*+\n")
+EMPTY_LINE = re.compile(rb"\n\r?\n")
+_BLANK_LINE = re.compile(rb"\n\r*+\n")  # also after line ends were converted twice
 _END_OF_FIELDS = re.compile(rb"\n(?![ \t]|%b)" % _NAME)
 _TRACE = re.compile(
     rb"(?:(?:Received|Return-Path|Delivered-To|X-Original-To):.*+\n|[ \t].*+\n){1,999}(?=%b)"
@@ -25,13 +27,13 @@ _SURELY_A_FIELD = re.compile(
     r"(?:from|to|cc|subject|date|received|sender|references|precedence|[a-z]++-[\w-]++):",
     re.IGNORECASE | re.ASCII,
 )
-_ENVELOPE_LINE = re.compile(
-    rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\r\n]{0,999}+\r*+\n(?=%b)"
-    rb"|[^\r\n]{0,999} \d\d?:\d\d[^\r\n]{0,99}\r*+\n)" % _NAME
+_ENVELOPE_LINES = re.compile(
+    rb"(?:(?:\xef\xbb\xbf)?>?From (?![ \t]*+:)(?:[^\r\n]{0,999}+\r*+\n(?=%b)"
+    rb"|[^\r\n]{0,999} \d\d?:\d\d[^\r\n]{0,99}\r*+\n)){1,2}" % _NAME
 )
 
 
-class Header(NamedTuple):
+class Header(Struct):
     lines: list[str]
     """`Name: value`, unfolded. Bytes that are not UTF-8 are held as surrogate escapes."""
     body_start: int
@@ -52,12 +54,8 @@ def with_line_feeds(raw: bytes) -> bytes:
 
 def skip_envelope_lines(raw: bytes, start: int = 0) -> int:
     """The offset after the `From sender date` line of an mbox, and a second from an earlier one."""
-    for _ in range(2):
-        line = _ENVELOPE_LINE.match(raw, start)
-        if line is None:
-            break
-        start = line.end()
-    return start
+    lines = _ENVELOPE_LINES.match(raw, start)
+    return lines.end() if lines else start
 
 
 def read_top_header(raw: bytes, *, with_trace: bool = False) -> Header:
@@ -83,7 +81,7 @@ def read_header(raw: bytes, start: int, end: int, *, with_trace: bool = False) -
     lines = _unfold(raw[start:stop])
     if limit < end and stop > limit - _MAX_LINE_BYTES:  # the limit may have cut a name in two
         return Header(lines, stop, truncated=True)
-    empty = _EMPTY_LINE.search(raw, stop, limit)
+    empty = _BLANK_LINE.search(raw, stop, limit)
     if empty and empty.start() == stop:
         return Header(lines, empty.end())
     if empty is None or not NOT_BLANK.search(raw, empty.end(), end):

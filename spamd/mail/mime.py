@@ -5,11 +5,12 @@ What cannot be taken apart, for damage or for a limit, is listed as plain text.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
+
+from msgspec import Struct
 
 from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text
 from spamd.mail.fields import sort_fields
@@ -51,8 +52,7 @@ class Content(NamedTuple):
         return ""
 
 
-@dataclass(slots=True)
-class Part:
+class Part(Struct):
     start: int
     end: int
     content: Content

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from spamd.mail.editing import field_values
+from spamd.mail.header import EMPTY_LINE
 
 MAX_MESSAGE_BYTES = 200 * 1024 * 1024
 
@@ -23,7 +24,6 @@ _AFTER_BODY = re.compile(rb"[\r\n]{0,4}(?:(?=%b)|\Z)" % _POSTMARK)
 _LOOKAHEAD = 1024  # more than those patterns can match
 _OPENINGS = (b"From ", b"\xef\xbb\xbfFrom ")
 _EMPTY_LINES_ON_TOP = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]{1,99}(?=%b)" % _POSTMARK)
-_EMPTY_LINE = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,9})\s", re.IGNORECASE)
 
 
@@ -104,7 +104,7 @@ def _next_separator(stream: _Stream) -> int:
 
 def _declared_end(stream: _Stream, separator: int) -> int | None:
     """The end by Content-Length (mboxcl2), trusted only if a message or the file's end is there."""
-    empty = _EMPTY_LINE.search(stream.buffer, 0, separator)
+    empty = EMPTY_LINE.search(stream.buffer, 0, separator)
     if empty is None:
         return None
     body_start = empty.end()

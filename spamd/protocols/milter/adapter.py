@@ -76,8 +76,8 @@ class MilterSession(Connection):
         except wire.ProtocolError as error:
             log.warning("bad_request", protocol="milter", problem=str(error))
             self._hang_up()
-        except Exception:
-            self.service.defer("internal", protocol="milter", exc_info=True)
+        except Exception as error:
+            self.service.defer("internal", protocol="milter", exception=error)
             self._hang_up()
         self.heard()
         if self.winding_down:

@@ -59,7 +59,7 @@ class Answers:
         if isinstance(error, Refused):
             return self._refusal(error.reply, may_be_permanent=self.is_before_queue)
         if not isinstance(error, RelayError):
-            return self.defer("internal", describe(error), exc_info=error)
+            return self.defer("internal", describe(error), exception=error)
         if error.kind == "loop":
             return self.defer("loop", f"{self._next_hop} {error}")
         metrics.RELAY_ERRORS[error.kind].inc()

@@ -145,4 +145,4 @@ class Dispatch:
                 self._dialect, self._raw, self._envelope, self._screening, decision, action
             )
         except Exception as error:  # the copy is out, and a deferral would send another
-            log.error("unrecorded", id=decision.id, problem=describe(error), exc_info=error)
+            log.error("unrecorded", id=decision.id, problem=describe(error), exception=error)

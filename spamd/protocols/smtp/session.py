@@ -133,7 +133,7 @@ class SmtpSession(Wire):
 
     async def handle_exception(self, error: Exception) -> str:
         if not isinstance(error, ConnectionError):
-            self.service.defer("internal", problem=describe(error), exc_info=error)
+            self.service.defer("internal", problem=describe(error), exception=error)
         self.hang_up("421 4.3.0 The spam filter failed; try again later")
         raise asyncio.CancelledError
 

@@ -39,6 +39,7 @@ class Wire(aiosmtpd.smtp.SMTP):
         _, name, software = greeting.split(" ", 2)
         loop = asyncio.get_running_loop()
         super().__init__(_NO_HOOKS, hostname=name, ident=software, enable_SMTPUTF8=True, loop=loop)
+        self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.verbs}
         self.service = service
         self._received: bytearray = self._stream_reader._buffer  # type: ignore[attr-defined]
         self._unsent: list[str] = []
@@ -48,10 +49,8 @@ class Wire(aiosmtpd.smtp.SMTP):
         self.is_working = False
         """A client that waits for us is not silent."""
 
-    def __dir__(self) -> list[str]:
-        # aiosmtpd searches `dir(self)` for commands at every connection. Naming only ours keeps
-        # out AUTH, STARTTLS and VRFY, and makes the search short.
-        return [f"smtp_{verb}" for verb in self.verbs]
+    def __dir__(self) -> Iterable[str]:
+        return ()  # aiosmtpd searches it for commands and AUTH mechanisms at every connection
 
     def batch_goes_on(self) -> bool:
         """Asked after each command: whether its reply may wait for that to the next."""

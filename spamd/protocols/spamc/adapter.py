@@ -121,7 +121,7 @@ class SpamcSession(Connection):
 
     def _refuse(self, error: Exception) -> None:
         if not isinstance(error, Refusal):
-            error = self._deferral("internal", "Internal error; see the log", exc_info=error)
+            error = self._deferral("internal", "Internal error; see the log", exception=error)
         elif error.code != os.EX_TEMPFAIL:
             log.warning("bad_request", protocol=self.protocol, problem=str(error))
         self.hold(0)

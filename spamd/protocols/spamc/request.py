@@ -7,6 +7,8 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import NamedTuple
 
+from spamd.mail.header import EMPTY_LINE
+
 LONGEST_HEAD = 8 * 1024  # real clients send about 100 bytes
 SITE_LOGINS = frozenset(
     {"root", "nobody", "daemon", "mail", "vmail", "postfix", "dovecot", "amavis", "filter"}
@@ -19,7 +21,6 @@ _FIRST_LINE = re.compile(
     rb"(PING|SKIP|CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL) "
     rb"SPAMC/(\d{1,3})\.(\d{1,3})\r?\n"
 )
-_EMPTY_LINE = re.compile(rb"\n\r?\n")
 
 
 class Refusal(Exception):
@@ -91,7 +92,7 @@ class RequestReader:
             raise _bad_line("expected a verb and SPAMC/1.5")
         if first and first[1] in (b"PING", b"SKIP"):  # health checks often send this line alone
             self._request, self._due = _request(first, b""), 0
-        elif first and (end := _EMPTY_LINE.search(data, 0, LONGEST_HEAD)):
+        elif first and (end := EMPTY_LINE.search(data, 0, LONGEST_HEAD)):
             self._begin(_request(first, data[first.end() : end.start()]))
             return data[end.end() :]
         elif len(data) >= LONGEST_HEAD:
