@@ -41,7 +41,7 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _CLAUSE = re.compile(rf'(?:{_QUOTED}|[^;"])+')
 _PAIR = re.compile(rf'\s*([\w.-]+)(?:\s*/\s*\d+)?\s*=\s*((?:{_QUOTED}|[^\s"])+)')
 _ADDRESS = r'[^\s<>@,;:"]+@[^\s<>@,;:"]+'
-_MAILBOX = re.compile(rf'(?:{_QUOTED}|[^<>@,;:"])*<({_ADDRESS})>|({_ADDRESS})')
+_MAILBOX = re.compile(rf'(?:{_QUOTED}|[^<>@,;:"]++)*+<({_ADDRESS})>|({_ADDRESS})')
 
 
 class Result(msgspec.Struct, array_like=True, frozen=True):
@@ -146,6 +146,8 @@ def _pairs(clause: str) -> Iterator[tuple[str, str]]:
 
 def _without_comments(value: str) -> str:
     """Drop the nested comments of RFC 5322 section 3.2.2. An unbalanced value comes back empty."""
+    if "(" not in value and ")" not in value and "\\" not in value:
+        return "" if value.count('"') % 2 else value
     kept = []
     depth = 0
     quoted = False

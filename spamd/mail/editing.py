@@ -10,7 +10,7 @@ from itertools import chain
 
 from msgspec import Struct
 
-from spamd.mail.fields import FILTERS, is_verdict_field
+from spamd.mail.fields import EDITABLE_NAME, is_verdict_field
 from spamd.mail.header import (
     EMPTY_LINE,
     MAX_HEADER_BYTES,
@@ -23,7 +23,7 @@ from spamd.mail.subject import tag_note, tag_subject
 __all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
-_EDITABLE = rb"(?:\xef\xbb\xbf)?([Xx]-(?i:%b)[!-9;-~]*+|[Ss](?i:ubject))[ \t]*+:" % FILTERS
+_EDITABLE = rb"(?:\xef\xbb\xbf)?(%b)[ \t]*+:" % EDITABLE_NAME
 _FIELD_AFTER_LF = re.compile(rb"\n" + _EDITABLE)
 _FIELD_AFTER_CR_OR_LF = re.compile(rb"[\r\n]" + _EDITABLE)  # several times slower
 _BARE_CR = re.compile(rb"\r(?!\n)")

@@ -4,6 +4,8 @@ The ledger and the history store packed extracts for years, so a field may be ad
 default) but never renamed or given another meaning. No string holds NUL or a lone surrogate.
 """
 
+import threading
+
 import msgspec
 import zstandard
 
@@ -46,12 +48,21 @@ class Extract(msgspec.Struct, omit_defaults=True):
     authentication: Authentication | None = None
 
 
+class _Zstandard(threading.local):
+    """Making these takes as long as using them, and threads cannot share them."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_ZSTANDARD = _Zstandard()
 _DECODER = msgspec.msgpack.Decoder(Extract)
 
 
 def pack(extract: Extract) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(extract), 1)
+    return _ZSTANDARD.compress(msgspec.msgpack.encode(extract))
 
 
 def unpack(packed: bytes) -> Extract:
-    return _DECODER.decode(zstandard.decompress(packed))
+    return _DECODER.decode(_ZSTANDARD.decompress(packed))

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-FILTERS = b"spam|bogosity|rspamd"  # what follows `X-` in each of the names below
 _VERDICT_NAMES = ("x-spam", "x-bogosity")
 _VERDICT_PREFIXES = ("x-spam-", "x-spamd-", "x-rspamd-")
+# A quick pattern for those names and for Subject. It lets a few others through.
+EDITABLE_NAME = rb"[Xx]-(?i:spam|bogosity|rspamd)[!-9;-~]*+|[Ss](?i:ubject)"
 
 # The marks of filters, scanners and providers, ours among them.
 _MARKS = r"""

@@ -4,7 +4,10 @@ The server waits for us only at the end of a message. A message that breaks a li
 memory at once, and its refusal kept for then. Our own faults are always "try again later".
 """
 
+import asyncio
 import socket
+from itertools import groupby
+from operator import itemgetter
 
 from spamd.filtering.decision import Action
 from spamd.filtering.marks import edits_for
@@ -44,6 +47,7 @@ class MilterSession(Connection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
         self._packets = wire.PacketReader()
+        self._tcp: socket.socket | None = None
         self._terms: wire.Terms | None = None
         self._client: str | None = None
         self._macros: dict[bytes, str] = {}
@@ -63,14 +67,19 @@ class MilterSession(Connection):
     def _has_content(self) -> bool:
         return bool(self._message and self._message.size)
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if isinstance(transport.get_extra_info("peername"), tuple):
+            self._tcp = transport.get_extra_info("socket")
+
     def timed_out(self) -> None:
         if not self.is_idle:
             self.service.defer("timeout", protocol="milter")
 
     def data_received(self, data: bytes) -> None:
         try:
-            for command, payload in self._packets.feed(data):
-                self._obey(command, payload)
+            for command, packets in groupby(self._packets.feed(data), itemgetter(0)):
+                self._obey(command, [payload for _, payload in packets])
             self._enforce_limits()
             self._acknowledge()
         except wire.ProtocolError as error:
@@ -85,30 +94,32 @@ class MilterSession(Connection):
 
     def _acknowledge(self) -> None:
         """With no reply to carry it, TCP's ACK would come 40 ms late, and Postfix waits for it."""
-        connection = self.transport.get_extra_info("socket")
-        if connection and connection.family != socket.AF_UNIX and not self.transport.is_closing():
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        if self._tcp and not self.transport.is_closing():
+            self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _hang_up(self) -> None:
         self.transport.write(wire.TEMPFAIL)
         self.transport.close()
 
-    def _obey(self, command: bytes, data: bytes) -> None:
+    def _obey(self, command: bytes, payloads: list[bytes]) -> None:
+        """A run of packets with the same command. The long runs are those of header fields."""
         if command == b"D":
-            if data[:1] not in b"LB":  # Postfix repeats itself before each field and chunk
+            for data in payloads:
                 self._note_macros(data)
         elif command == b"O":
-            self._terms = wire.negotiate(data)
-            self.transport.write(self._terms.reply)
+            for data in payloads:
+                self._terms = wire.negotiate(data)
+                self.transport.write(self._terms.reply)
         elif not self._terms:
             raise wire.ProtocolError("the client did not negotiate; is it a milter client?")
         elif command in wire.STEPS:
-            self._take_step(command, data, self._terms)
+            self._take_steps(command, payloads, self._terms)
             if command in self._terms.awaited:
-                self.transport.write(wire.CONTINUE)
+                self.transport.write(wire.CONTINUE * len(payloads))
         elif command == b"E":
-            self._take_step(b"B", data, self._terms)  # it may carry the last of the body
-            self._end_message()
+            for data in payloads:  # it may carry the last of the body
+                self._take_steps(b"B", [data], self._terms)
+                self._end_message()
         elif command in (b"A", b"K"):  # the message, or the server's client, has gone
             self._forget_message()
         elif command == b"Q":
@@ -116,22 +127,22 @@ class MilterSession(Connection):
         else:
             raise wire.ProtocolError(f"unknown command {command!r}")
 
-    def _take_step(self, command: bytes, data: bytes, terms: wire.Terms) -> None:
+    def _take_steps(self, command: bytes, payloads: list[bytes], terms: wire.Terms) -> None:
         if command == b"C":
-            self._client = _client_address(data)
+            self._client = _client_address(payloads[-1])
         elif command == b"M":
             self._message, self._refusal = Message(terms.space), None
-            self._message.sender = address(data)
+            self._message.sender = address(payloads[-1])
         elif self._refusal or command not in (b"L", b"B", b"R"):
             return
         elif not self._message:
             raise wire.ProtocolError("a message without MAIL")
         elif command == b"L":
-            self._message.add_field(data)
+            self._message.add_fields(payloads)
         elif command == b"B":
-            self._message.add_body(data)
+            self._message.add_body(payloads)
         else:
-            self._message.add_recipient(data)
+            self._message.add_recipients(payloads)
 
     def _note_macros(self, data: bytes) -> None:
         words = data[1:].split(b"\0")

@@ -1,12 +1,15 @@
 """Put a message together from the mail server's steps, and turn edits into milter packets."""
 
+import re
 from collections import Counter
 from io import BytesIO
 
 from spamd.filtering.envelope import Envelope
 from spamd.mail.editing import Edits, is_verdict_field, tag_subject
+from spamd.mail.fields import EDITABLE_NAME
 from spamd.protocols.milter import wire
 
+_MAY_BE_EDITED = re.compile(EDITABLE_NAME)
 _ADDRESS_OVERHEAD = 64  # what Python spends on a string besides its text
 
 
@@ -33,27 +36,30 @@ class Message:
     def memory(self) -> int:
         return self.size + self._envelope_size
 
-    def add_recipient(self, data: bytes) -> None:
-        self.recipients.append(address(data))
-        self._envelope_size += len(data) + _ADDRESS_OVERHEAD
+    def add_recipients(self, steps: list[bytes]) -> None:
+        self.recipients += map(address, steps)
+        self._envelope_size += sum(map(len, steps)) + len(steps) * _ADDRESS_OVERHEAD
 
-    def add_field(self, data: bytes) -> None:
-        name, _, value = data.partition(b"\0")
-        value = value.partition(b"\0")[0]
-        lower_name = name.decode("latin-1").rstrip().lower()
-        if is_verdict_field(lower_name):
-            self.verdict_fields.append(lower_name)
-        elif lower_name == "subject" and self._subject is None:
-            self._subject = self._space + value
-        if b"\n" in value:  # a folded field comes with bare line feeds, unlike the body
-            value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self.header_size += self._content.write(b"%b:%b%b\r\n" % (name, self._space, value))
+    def add_fields(self, fields: list[bytes]) -> None:
+        """Each is a name and a value, both ending in NUL."""
+        colon = b":" + self._space
+        lines = b"\r\n".join([*(colon.join(field.split(b"\0", 2)[:2]) for field in fields), b""])
+        # A folded field comes with bare line feeds, unlike the body.
+        lines = lines.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        self.header_size += self._content.write(lines)
+        for field in filter(_MAY_BE_EDITED.match, fields):
+            name, _, value = field.partition(b"\0")
+            lower_name = name.decode("latin-1").rstrip().lower()
+            if is_verdict_field(lower_name):
+                self.verdict_fields.append(lower_name)
+            elif lower_name == "subject" and self._subject is None:
+                self._subject = self._space + value.partition(b"\0")[0]
 
-    def add_body(self, chunk: bytes) -> None:
+    def add_body(self, chunks: list[bytes]) -> None:
         if not self._in_body:
             self._in_body = True
             self._content.write(b"\r\n")
-        self._content.write(chunk)
+        self._content.writelines(chunks)
 
     def raw(self) -> bytes:
         return self._content.getvalue()
@@ -64,9 +70,10 @@ class Message:
 
     def edit_packets(self, edits: Edits) -> list[bytes]:
         # Deleting a field renumbers those below it, so go upwards, and before adding our own.
+        doomed = Counter(filter(edits.remove, self.verdict_fields)) if self.verdict_fields else {}
         packets = [
             wire.change_field(name.encode("latin-1"), index, b"")
-            for name, count in Counter(filter(edits.remove, self.verdict_fields)).items()
+            for name, count in doomed.items()
             for index in range(count, 0, -1)
         ]
         if edits.subject_tag:

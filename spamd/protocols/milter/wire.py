@@ -5,6 +5,7 @@ The protocol has no RFC. Names in capitals are those of libmilter's `mfdef.h` an
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 VERSION = 6
@@ -30,6 +31,8 @@ _WANTED = _NOHELO | _NOEOH | _NOUNKNOWN | _NODATA | _HDR_LEADSPC | sum(_NO_REPLY
 
 # Asked for by stage (MAIL, end of message), so that a site's own macro lists cannot hide them.
 _MACROS = b"\0\0\0\x02{auth_authen}\0" + b"\0\0\0\x05i\0"
+
+_REPEATED_MACROS = {b"DL", b"DB"}  # Postfix sends them again before each field and chunk
 
 _WORD = struct.Struct("!I")
 _OPTIONS = struct.Struct("!III")
@@ -70,6 +73,7 @@ class Terms(NamedTuple):
     """What the server leaves out between a field's colon and its value, and puts back itself."""
 
 
+@lru_cache(maxsize=4)
 def negotiate(offer: bytes) -> Terms:
     """Do without every step and reply that the server can spare: a message is one round trip."""
     if len(offer) < _OPTIONS.size:
@@ -93,7 +97,7 @@ class PacketReader:
         self._needed = 0
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """The command and data of each packet that is now complete."""
+        """The command and data of each packet that is now complete, but for repeated macros."""
         if self.unfinished:
             self.unfinished += data
             if len(self.unfinished) < self._needed:
@@ -106,6 +110,7 @@ class PacketReader:
                 raise ProtocolError(f"a packet claims {length:,} bytes; is it a milter client?")
             if (end := start + 4 + length) > size:
                 break
-            yield data[start + 4 : start + 5], data[start + 5 : end]
+            if data[start + 4 : start + 6] not in _REPEATED_MACROS:
+                yield data[start + 4 : start + 5], data[start + 5 : end]
             start, length = end, 0
         self.unfinished, self._needed = bytearray(data[start:]), 4 + length

@@ -5,7 +5,9 @@ import re
 import zlib
 from collections.abc import Callable
 from io import BytesIO
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.mail.header import EMPTY_LINE
 
@@ -17,6 +19,7 @@ SITE_LOGINS = frozenset(
 )
 """The accounts under which mail systems customarily run spamc."""
 _INFLATE_STEP = 1024 * 1024
+_NUMBER = re.compile(r"[0-9]{1,18}")
 _FIRST_LINE = re.compile(
     rb"(PING|SKIP|CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL) "
     rb"SPAMC/(\d{1,3})\.(\d{1,3})\r?\n"
@@ -31,7 +34,7 @@ class Refusal(Exception):
         self.code = code
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     verb: str
     version: tuple[int, int]
     fields: dict[str, str]
@@ -83,7 +86,7 @@ class RequestReader:
             raise _bad_line(f"the message is {self._due} bytes short of its Content-length")
         if self._inflater and not self._inflater.eof:
             raise Refusal(os.EX_DATAERR, "The compressed message is cut short")
-        return self._request._replace(message=self._message.getvalue())
+        return replace(self._request, message=self._message.getvalue())
 
     def _read_head(self, data: bytes) -> bytes:
         """Returns what follows the head."""
@@ -104,7 +107,7 @@ class RequestReader:
     def _begin(self, request: Request) -> None:
         self._request = request
         if (length := request.fields.get("content-length")) is not None:
-            if not re.fullmatch(r"[0-9]{1,18}", length):
+            if not _NUMBER.fullmatch(length):
                 raise _bad_line("Content-length is not a number")
             self._due = int(length)
         if (compression := request.fields.get("compress")) is not None:
