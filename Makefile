@@ -8,6 +8,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[postgres,plot,lemmas,dev]'
+	$(BIN)/python -m compileall -q spamd  # for users who cannot write here
 	touch $@
 
 run: install

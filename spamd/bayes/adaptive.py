@@ -17,10 +17,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.bayes.table import Rows
 from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind, Tokens
 
 Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
 
 # A token's evidence is the log of its frequency in spam over that in ham.
 SMOOTHING = 0.05  # of a lesson, added to both frequencies
@@ -118,14 +118,14 @@ class Ballot(NamedTuple):
     shares: Floats  # of the margin for a unit of correction; by message, then a row of kinds
 
     @classmethod
-    def of(cls, rows: Rows, messages: Sequence[Tokens], scale: Scale) -> Self:
-        """`rows` are those of all the messages' tokens, end to end."""
+    def of(cls, messages: Sequence[Tokens], spam: Counts, ham: Counts, scale: Scale) -> Self:
+        """The counts are those of all the messages' tokens, end to end."""
         places = [tokens.places for tokens in messages]
         bins = np.concatenate(places, dtype=np.intp)
         if (count := len(places)) > 1:
             bins += np.arange(0, count * _BINS, _BINS).repeat([*map(len, places)])
-        evidence = scale.in_spam.take(rows["spam"], mode="clip")
-        evidence -= scale.in_ham.take(rows["ham"], mode="clip")
+        evidence = scale.in_spam.take(spam, mode="clip")
+        evidence -= scale.in_ham.take(ham, mode="clip")
         strengths = np.abs(evidence)
         strengths += BASE_STRENGTH
         totals = _by_place(strengths, bins, count) @ _PASSAGES + _DAMPINGS

@@ -1,6 +1,7 @@
 """Count in how many lessons of each label each token occurs, in linear time and little memory."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from spamd.bayes.tokens import Ids, Indexes, Tokens, run_starts
 
 Sources = Sequence[Callable[[], Tokens]]
 
-BATCH = 2000  # lessons sorted at a time: about 20 MB
+BATCH = 1500  # lessons sorted at a time: about 15 MB
 
 
 class _Run(NamedTuple):
@@ -20,7 +21,9 @@ class _Run(NamedTuple):
 
 def count_tokens(spam: Sources, ham: Sources) -> HashedTable:
     """A row for each token, with no weight yet."""
-    runs = {"spam": _count(spam), "ham": _count(ham)}
+    with ThreadPoolExecutor(1) as helper:  # NumPy sorts without the interpreter's lock
+        in_spam = helper.submit(_count, spam)
+        runs = {"ham": _count(ham), "spam": in_spam.result()}
     ids = np.concatenate([run.ids for run in runs.values()])
     ids.sort(kind="stable")  # which merges runs
     table = HashedTable.blank(ids.take(run_starts(ids)))

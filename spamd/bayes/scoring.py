@@ -62,7 +62,7 @@ def adaptive_score(model: Model, tokens: Tokens) -> Score:
 def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     rows = model.lookup(np.concatenate([tokens.ids for tokens in messages]))
     scale = scale_for(model.summary.spam, model.summary.ham)
-    weighing = Weighing(Ballot.of(rows, messages, scale), rows["weight"])
+    weighing = Weighing(Ballot.of(messages, rows["spam"], rows["ham"], scale), rows["weight"])
     scores, end = [], 0
     for tokens, margin in zip(messages, weighing.margins, strict=True):
         own = slice(end, end := end + len(tokens.ids))

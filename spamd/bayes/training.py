@@ -121,14 +121,12 @@ def _as_new_mail(
     rows: Rows, lessons: Sequence[Tokens], labels: Sequence[bool], scale: Scale
 ) -> Ballot:
     is_spam = np.repeat(labels, [len(tokens.ids) for tokens in lessons])
-    others = rows.copy()
-    others["spam"] -= is_spam
-    others["ham"] -= ~is_spam
-    return _as_next_copy(others, lessons, labels, scale._replace(votes=_PRACTICE_VOTES))
+    spam, ham = rows["spam"] - is_spam, rows["ham"] - ~is_spam
+    return Ballot.of(lessons, spam, ham, scale._replace(votes=_PRACTICE_VOTES))
 
 
 def _as_next_copy(rows: Rows, lessons: Sequence[Tokens], _: Sequence[bool], scale: Scale) -> Ballot:
-    return Ballot.of(rows, lessons, scale)
+    return Ballot.of(lessons, rows["spam"], rows["ham"], scale)
 
 
 def _practise(ballot: Ballot, weights: Floats, is_spam: bool) -> bool:

@@ -1,13 +1,10 @@
-"""Spread the reading and tokenizing of many messages over the cores.
-
-Each chunk gets a short-lived fork. Unlike a pool's workers, it needs no copy of its input, and
-cannot linger with our locks after we are killed.
-"""
+"""Spread the reading and tokenizing of many messages over the cores, a few chunks at a time."""
 
 import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -16,10 +13,29 @@ R = TypeVar("R")
 
 _WORTH_A_FORK = 100  # messages
 _MOST_FORKS = 4  # beyond this, the parent is the bottleneck
+_THREADS = 2  # more would wait for the interpreter's lock
 
 
-def map_chunks(function: Callable[[list[T]], list[R]], chunks: Iterable[list[T]]) -> Iterator[R]:
-    """What `function` makes of each chunk, end to end. It must not touch the database."""
+def map_in_threads(
+    function: Callable[[list[T]], list[R]], chunks: Iterable[list[T]]
+) -> Iterator[R]:
+    """What `function` makes of each chunk, end to end. For work that is mostly NumPy's."""
+    running: deque[Future[list[R]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for chunk in chunks:
+            running.append(threads.submit(function, chunk))
+            if len(running) > _THREADS:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+
+
+def map_in_forks(function: Callable[[list[T]], list[R]], chunks: Iterable[list[T]]) -> Iterator[R]:
+    """The same for work that is mostly Python's. `function` must not touch the database.
+
+    Each chunk gets a short-lived fork. Unlike a pool's workers, it needs no copy of its input, and
+    cannot linger with our locks after we are killed.
+    """
     cores = len(os.sched_getaffinity(0))
     running: deque[_Fork[R]] = deque()
     try:

@@ -21,7 +21,7 @@ from spamd.bayes.training import Example
 from spamd.bayes.vetting import rebuild_with_users
 from spamd.files import private_folder
 from spamd.learning.counting import count_now
-from spamd.learning.parallel import map_chunks
+from spamd.learning.parallel import map_in_threads
 from spamd.mail.extract import Extract, unpack
 from spamd.settings.schema import Settings
 from spamd.store import counts, ledger
@@ -31,7 +31,7 @@ from spamd.store.ledger import SITE
 from spamd.store.state import State, changing, read_state
 
 PROVISIONAL_SHARE = 0.02
-_MESSAGES_AT_ONCE = 800
+_MESSAGES_AT_ONCE = 320
 
 
 def is_due(state: State) -> bool:
@@ -95,7 +95,7 @@ def _tokenize(
         tokens = chain.from_iterable(map(tokenizer.tokenize_all, chunks(extracts, AT_ONCE)))
         return list(zip((identity for identity, _ in messages), tokens, strict=True))
 
-    return {identity: spool.keep(tokens) for identity, tokens in map_chunks(tokenize, stored())}
+    return {identity: spool.keep(tokens) for identity, tokens in map_in_threads(tokenize, stored())}
 
 
 def _unpacked(packed: bytes, database: Database) -> Extract:

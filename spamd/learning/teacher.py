@@ -17,7 +17,7 @@ from spamd.errors import SpamdError
 from spamd.filtering.users import user_of
 from spamd.learning.counting import count_now
 from spamd.learning.lesson import Lesson, Taught
-from spamd.learning.parallel import map_chunks
+from spamd.learning.parallel import map_in_forks
 from spamd.settings.schema import Settings
 from spamd.store import ledger, removal
 from spamd.store.bulk import chunks
@@ -76,7 +76,7 @@ class Teacher:
         A few lessons are counted at once. Unless that is asked for, more are left for a rebuild.
         """
         scope, taught = self.scope_of(user), Taught()
-        entries = map_chunks(self._read, self._new_lessons(lessons, scope, taught))
+        entries = map_in_forks(self._read, self._new_lessons(lessons, scope, taught))
         few = max(current_state(self._database).ledger_size // _CHEAP_REBUILD, 1)
         first = list(islice(entries, None if at_once else few + 1))
         if len(first) > few and not at_once:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec.structs import astuple
 
 from spamd.bayes.token_spool import TokenSpool
 from spamd.demo import sample
@@ -15,12 +16,12 @@ def test_tokens_come_back_unchanged_from_memory_and_from_disk(tmp_path, memory_l
         for tokens in map(tokens_of, MESSAGES):
             kept.append((tokens, spool.keep(tokens)))
             for original, fetch in reversed(kept):  # reading must not disturb the next write
-                assert all(map(np.array_equal, fetch(), original))
+                assert all(map(np.array_equal, astuple(fetch()), astuple(original)))
 
 
 def test_tokens_beyond_the_limit_are_not_held_in_memory(tmp_path):
     tokens = tokens_of(sample.spam(0))
-    with TokenSpool(tmp_path, memory_limit=sum(array.nbytes for array in tokens)) as spool:
+    with TokenSpool(tmp_path, memory_limit=sum(array.nbytes for array in astuple(tokens))) as spool:
         assert spool.keep(tokens)() is tokens
         assert not np.shares_memory(spool.keep(tokens)().ids, tokens.ids)
 

@@ -3,7 +3,7 @@ import os
 import psutil
 import pytest
 
-from spamd.learning.parallel import map_chunks
+from spamd.learning.parallel import map_in_forks
 
 CHUNKS = [range(300), range(300, 305), [], range(305, 600), range(600, 900), range(900, 1200)]
 
@@ -14,7 +14,7 @@ def two_cores(monkeypatch):
 
 
 def test_results_keep_their_order_whichever_process_made_them():
-    results = map_chunks(lambda chunk: [(number, os.getpid()) for number in chunk], CHUNKS)
+    results = map_in_forks(lambda chunk: [(number, os.getpid()) for number in chunk], CHUNKS)
     numbers, pids = zip(*results, strict=True)
 
     assert numbers == tuple(range(1200))
@@ -25,6 +25,6 @@ def test_failure_in_a_fork_is_raised_in_the_parent_and_leaves_no_child():
     before = psutil.Process().children()
 
     with pytest.raises(ZeroDivisionError):
-        list(map_chunks(lambda chunk: [1 / number for number in chunk], CHUNKS))
+        list(map_in_forks(lambda chunk: [1 / number for number in chunk], CHUNKS))
 
     assert psutil.Process().children() == before
