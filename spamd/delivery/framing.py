@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 PIECE_BYTES = 256 * 1024
+_DOT_LINE = b"\r\n."
 _END = b"\r\n.\r\n"
 _NEEDS_CARE = re.compile(rb"\n(?:\.|(?<!\r\n)(?<!^\n))")  # most mail has neither dot nor bare LF
 
@@ -23,13 +24,15 @@ class DataDecoder:
     def feed(self, received: bytes) -> bytes:
         """The next piece of the message."""
         text = self._held + received
-        end = text.find(_END)
+        # Looking for one byte is many times quicker, and an attachment has no dot.
+        dot = text.find(_DOT_LINE) if b"." in text else -1
+        end = text.find(_END, dot) if dot >= 0 else -1
         if end >= 0:
             text, self.surplus = text[: end + 2], text[end + len(_END) :]
         else:
             cut = len(text) - next(n for n in (4, 3, 2, 1, 0) if text.endswith(_END[:n]))
             text, self._held = text[:cut], text[cut:]
-        piece = text.replace(b"\r\n.", b"\r\n")[self._lead :]
+        piece = (text if dot == end else text.replace(_DOT_LINE, b"\r\n"))[self._lead :]
         if text:
             self._lead = 0
         return piece

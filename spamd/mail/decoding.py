@@ -68,7 +68,8 @@ def _codec(label: str) -> str:
 
 def without_mbox_escapes(data: bytes) -> bytes:
     """Drop every `>` before `From `, since nobody can tell how many of them an mbox added."""
-    return _ESCAPED_FROM.sub(b"", data, MAX_REPAIRS) if _MAY_BE_ESCAPED.search(data) else data
+    may_be_escaped = b">" in data and _MAY_BE_ESCAPED.search(data)  # attachments have no ">"
+    return _ESCAPED_FROM.sub(b"", data, MAX_REPAIRS) if may_be_escaped else data
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
