@@ -10,7 +10,9 @@ import os
 import sys
 import time
 from argparse import ArgumentParser
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -29,6 +31,8 @@ from tests.support.daemon import Site
 from tests.support.postfix import Postfix
 from tests.support.postgres import PostgresServer
 from tests.support.programs import free_port
+
+TURNS = 3
 
 
 class Row(NamedTuple):
@@ -51,12 +55,40 @@ class Row(NamedTuple):
 
 class RspamdCost(NamedTuple):
     learn: float
-    scan: float
     memory: float
 
 
 class TwoWorkerRspamd(Rspamd):
     SETTINGS = Rspamd.SETTINGS + 'worker "normal" {{ bind_socket = "{home}/scan"; count = 2; }}'
+
+
+class TimedRspamd(NamedTuple):
+    """Each method gives the CPU a message, in ms, of Rspamd and its Redis."""
+
+    server: Rspamd
+    processes: set[psutil.Process]
+
+    def learning(self, mail: list[Mail]) -> float:
+        return self._each(
+            lambda message: self.server.learn(message.raw, message.is_spam, 0.5), mail
+        )
+
+    def scanning(self, mail: list[Mail]) -> float:
+        return self._each(lambda message: self.server.score(message.raw), mail)
+
+    def _each(self, work: Callable[[Mail], object], mail: list[Mail]) -> float:
+        before = rig.cpu_of(self.processes)
+        for message in mail:
+            work(message)
+        return (rig.cpu_of(self.processes) - before) / len(mail) * 1000
+
+
+@contextmanager
+def _rspamd() -> Iterator[TimedRspamd]:
+    strangers = set(psutil.Process().children(recursive=True))
+    with TemporaryDirectory() as home, TwoWorkerRspamd(Path(home)) as server:
+        time.sleep(5)  # it goes on compiling patterns after it answers
+        yield TimedRspamd(server, set(psutil.Process().children(recursive=True)) - strangers)
 
 
 class Bench:
@@ -108,18 +140,30 @@ class Bench:
             spamc={"listen": f"127.0.0.1:{spamc}"},
         )
         self._learn(site, *self._folders(self.corpus.first_half))
-        theirs = self._rspamd.scan
-        with site.serve(), rig.sink(site.next_hop_port), rig.sink(lmtp_hop, "-L"):
-            for work, send, port, needed in (
-                ("SMTP with relay, reused connections", rig.smtp_reused, site.smtp_port, 6),
-                ("SMTP with relay, new connections", rig.smtp_new, site.smtp_port, 3),
-                ("LMTP with relay, new connections", rig.lmtp_new, lmtp, 3),
-                ("Milter, new connections", rig.milter_new, milter, 3),
-                ("spamc, new connections", rig.spamc_new, spamc, 3),
-            ):
-                cpu = [rig.daemon_cpu(site, send, port, self.traffic) for _ in range(self.rounds)]
-                ours = median(cpu) * 1000
-                yield Row(f"{work}, CPU a message", ours, "Rspamd's scan", theirs, "ms", needed)
+        ways = (
+            ("SMTP with relay, reused connections", rig.smtp_reused, site.smtp_port, 6),
+            ("SMTP with relay, new connections", rig.smtp_new, site.smtp_port, 3),
+            ("LMTP with relay, new connections", rig.lmtp_new, lmtp, 3),
+            ("Milter, new connections", rig.milter_new, milter, 3),
+            ("spamc, new connections", rig.spamc_new, spamc, 3),
+        )
+        with (
+            site.serve(),
+            rig.sink(site.next_hop_port),
+            rig.sink(lmtp_hop, "-L"),
+            _rspamd() as peer,
+        ):
+            peer.learning(self.corpus.first_half)
+            # The machine's speed drifts within a minute, so they take turns on parts of the mail.
+            turns = [slice(part, None, TURNS) for part in range(TURNS)] * self.rounds
+            ours, theirs = defaultdict(list), []
+            for turn in turns:
+                theirs.append(peer.scanning(self.corpus.second_half[turn]))
+                for work, send, port, _ in ways:
+                    ours[work].append(rig.daemon_cpu(site, send, port, self.traffic[turn]) * 1000)
+        for work, *_, needed in ways:
+            costs = median(ours[work]), "Rspamd's scan", median(theirs)
+            yield Row(f"{work}, CPU a message", *costs, "ms", needed)
 
     def postfix(self) -> Iterator[Row]:
         site = self._site()
@@ -161,24 +205,11 @@ class Bench:
     @cached_property
     def _rspamd(self) -> RspamdCost:
         """It learns the first half, scans the second, and then learns that too."""
-        strangers = set(psutil.Process().children(recursive=True))
-        with TemporaryDirectory() as home, TwoWorkerRspamd(Path(home)) as rspamd:
-            time.sleep(5)  # it goes on compiling patterns after it answers
-            processes = set(psutil.Process().children(recursive=True)) - strangers
-
-            def each(work: Callable[[Mail], object], mail: list[Mail]) -> float:
-                before = rig.cpu_of(processes)
-                for message in mail:
-                    work(message)
-                return (rig.cpu_of(processes) - before) / len(mail) * 1000
-
-            def learn(mail: Mail) -> None:
-                rspamd.learn(mail.raw, mail.is_spam, 0.5)
-
-            first = each(learn, self.corpus.first_half)
-            scan = each(lambda mail: rspamd.score(mail.raw), self.corpus.second_half)
-            second = each(learn, self.corpus.second_half)
-            return RspamdCost((first + second) / 2, scan, rig.memory_of(processes))
+        with _rspamd() as peer:
+            first = peer.learning(self.corpus.first_half)
+            peer.scanning(self.corpus.second_half)
+            second = peer.learning(self.corpus.second_half)
+            return RspamdCost((first + second) / 2, rig.memory_of(peer.processes))
 
     def _medians(self, *sides: Callable[[], float]) -> list[float]:
         rounds = [[side() for side in sides] for _ in range(self.rounds)]
@@ -216,6 +247,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    rig.run_as_installed()
     print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}\n")
     print("| Work | spamd | Beside | Theirs | Theirs / ours | Target | |\n" + "| --- " * 7 + "|")
     with TemporaryDirectory(prefix="spamd-speed-") as scratch:

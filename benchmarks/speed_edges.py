@@ -7,19 +7,25 @@ Needs Postfix's smtp-sink and smtp-source. Nothing was tuned on the unusual mail
 
 import base64
 import random
+import sys
 import threading
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import psutil
 
 from benchmarks import speed_rig as rig
 from benchmarks.corpus import load
 from benchmarks.users import trained
+from spamd.bayes.model import ROW, Model, merge_rows
+from spamd.bayes.snapshot import SnapshotReader, write_base
+from spamd.bayes.tokens import ID_BITS
 from spamd.demo import sample
 from tests.support.daemon import Site
 from tests.support.programs import require
@@ -114,6 +120,23 @@ def spread(site: Site, traffic: Sequence[bytes]) -> Rows:
     yield f"Each worker's share of {rig.CLIENTS} lasting connections", shares
 
 
+def large_model(site: Site, traffic: Sequence[bytes]) -> Rows:
+    """The learned tokens, alone and then among nine times as many that no mail holds."""
+    reader = SnapshotReader(site.settings.snapshot_dir)
+    reader.refresh()
+    rows, summary = reader.model.rows(), reader.model.summary
+    filler = np.zeros(9 * len(rows), ROW)
+    filler["id"] = np.random.default_rng(1).integers(1, 2**ID_BITS, len(filler))
+    filler["ham"] = 1
+    for tokens in (rows, merge_rows(filler[filler["id"].argsort()], rows)):
+        write_base(site.settings.snapshot_dir, Model.from_rows(tokens, summary), len(tokens))
+        time.sleep(1)  # for the workers to take it up
+        cpu = [rig.daemon_cpu(site, rig.smtp_reused, site.smtp_port, traffic) for _ in range(3)]
+        memory = rig.memory_of(rig.family(site.process.pid))
+        work = f"A model of {len(tokens) / 1e6:.1f} million tokens: CPU through SMTP, memory"
+        yield work, f"{median(cpu) * 1000:.3g} ms, {memory:.0f} MB"
+
+
 def upkeep(site: Site, corpus: Path) -> Rows:
     backup = site.folder / "backup"
     fresh = Site(site.folder / "fresh")
@@ -128,25 +151,32 @@ def upkeep(site: Site, corpus: Path) -> Rows:
         yield f"`spamd {name}`, wall time", f"{rig.cost_of(*command).wall:.1f} s"
 
 
+def show(rows: Rows) -> None:
+    for work, figure in rows:
+        print(f"| {work} | {figure} |", flush=True)
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus", type=Path, help="a folder with an index")
     folder = parser.parse_args().corpus
     corpus = load(folder)
+    rig.run_as_installed()
     traffic = [rig.on_the_wire(mail.raw) for mail in corpus.second_half]
     print("| Work | spamd |\n| --- | --- |")
     with TemporaryDirectory(prefix="spamd-speed-") as scratch:
         site = trained(Path(scratch, "site"), corpus)
-        with site.serve(), rig.sink(site.next_hop_port):
-            parts = (
-                start_up(site),
-                unusual_mail(site),
-                latency(site, traffic),
-                spread(site, traffic),
-            )
-            for part in (*parts, upkeep(site, folder)):
-                for work, figure in part:
-                    print(f"| {work} | {figure} |", flush=True)
+        hop = site.next_hop_port
+        with site.serve():
+            with rig.sink(hop):
+                show(large_model(site, traffic))
+                site.run("retrain")
+                show(chain(start_up(site), unusual_mail(site), spread(site, traffic)))
+            with rig.running(
+                sys.executable, Path(__file__).with_name("speed_sink.py"), hop, port=hop
+            ):
+                show(latency(site, traffic))
+            show(upkeep(site, folder))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Stopwatches, mail clients and sinks for the speed benchmarks. Everything stays on loopback."""
 
+import compileall
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
+import spamd
 from tests.support.daemon import Site
 from tests.support.milter import MilterClient
 from tests.support.programs import is_listening, require, wait_until
@@ -25,6 +27,12 @@ Sender = Callable[[int, Sequence[bytes]], None]
 class Cost(NamedTuple):
     wall: float
     cpu: float
+
+
+def run_as_installed() -> None:
+    """pip compiles the source, and nobody turns off the buffering of output."""
+    compileall.compile_dir(spamd.__path__[0], quiet=1)
+    os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def cost_of(*command: object, stdin: bytes = b"") -> Cost:
@@ -57,13 +65,12 @@ def on_the_wire(raw: bytes) -> bytes:
 
 def daemon_cpu(site: Site, send: Sender, port: int, messages: Sequence[bytes]) -> float:
     """The CPU seconds of all the daemon's processes for each message, until its history is in."""
-    processes = family(site.process.pid)
-    before = cpu_of(processes)
+    before = cpu_of(family(site.process.pid))
     in_parallel(send, port, messages)
     time.sleep(0.3)  # for the workers' next flush
     spool = site.settings.history_spool
     wait_until(lambda: not any(spool.glob("*")), "the history")
-    return (cpu_of(processes) - before) / len(messages)
+    return (cpu_of(family(site.process.pid)) - before) / len(messages)
 
 
 def in_parallel(send: Sender, port: int, messages: Sequence[bytes], clients: int = CLIENTS) -> None:
