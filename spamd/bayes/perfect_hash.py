@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from spamd.bayes.tokens import Ids, Indexes, operand
+from spamd.bayes.tokens import Ids, Indexes, operand, run_starts
 
 Multipliers = NDArray[np.uint32]
 
@@ -36,11 +36,11 @@ class PerfectHash:
 
     @classmethod
     def of(cls, ids: Ids) -> Self:
-        """`ids` must be distinct."""
         # The seed depends on all of them, so no sender can write words that crowd one bucket.
         seed = xxh3_64_intdigest(np.ascontiguousarray(ids).data) | 1
         made = cls(len(ids), seed, np.ones(bucket_count(len(ids)), np.uint32))
-        made._choose_multipliers(np.sort(ids[ids > 0] * made._seed))
+        keys = np.sort(ids[ids > 0] * made._seed)
+        made._choose_multipliers(keys.take(run_starts(keys)))  # twins would never find two slots
         return made
 
     def slots(self, ids: Ids) -> Indexes:

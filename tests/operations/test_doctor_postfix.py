@@ -74,6 +74,14 @@ def test_loop_through_a_filter_inherited_from_main_cf_is_an_error(said):
     assert "give that service -o content_filter=" in report
 
 
+def test_milter_that_would_sign_incoming_mail_is_reported(said):
+    signer = "smtpd_milters = inet:localhost:8891"
+    mended = BEFORE.replace("-o content_filter= ", "-o content_filter= -o smtpd_milters= ")
+
+    assert "would sign forgeries" in said(BEFORE, signer, BEFORE_QUEUE)
+    assert said(mended, signer, BEFORE_QUEUE) == said(AFTER, signer) == ""
+
+
 def test_filter_that_catches_outgoing_mail_is_reported(said):
     assert "the mail that this host sends" in said(AFTER, FILTER_IN_MAIN)
 

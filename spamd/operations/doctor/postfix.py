@@ -47,9 +47,13 @@ def _hand_overs(server: Service, settings: Settings) -> Iterable[str]:
     return (name for name in _STAGES if server.sends_to(name, settings.smtp.listen))
 
 
-def _uses_milter(server: Service, settings: Settings) -> bool:
+def _milters(server: Service) -> list[str]:
     is_off = "no_milters" in server.words("receive_override_options")
-    return server.sends_to("smtpd_milters", settings.milter.listen) and not is_off
+    return [] if is_off else server.words("smtpd_milters")
+
+
+def _uses_milter(server: Service, settings: Settings) -> bool:
+    return any(names(milter, settings.milter.listen) for milter in _milters(server))
 
 
 def _check_size(server: Service, settings: Settings) -> Findings:
@@ -118,6 +122,12 @@ def _check_way_back(
         yield error(
             f"mail loops: the service {back.name} hands filtered mail to spamd again",
             f"give that service -o {parameter}=",
+        )
+    if _milters(back):
+        yield warning(
+            f"the milters of {back.name} take every client for this host, "
+            "so one that signs local mail would sign forgeries of your domain",
+            "give that service -o smtpd_milters=, unless none of them trusts 127.0.0.1",
         )
     cleanup = postfix.internal(back.values["cleanup_service_name"]) or back
     limit = min(back.size_limit(), cleanup.size_limit())

@@ -48,6 +48,7 @@ class MilterSession(Connection):
         super().__init__(service)
         self._packets = wire.PacketReader()
         self._tcp: socket.socket | None = None
+        self._has_replied = False
         self._terms: wire.Terms | None = None
         self._client: str | None = None
         self._macros: dict[bytes, str] = {}
@@ -77,6 +78,7 @@ class MilterSession(Connection):
             self.service.defer("timeout", protocol="milter")
 
     def data_received(self, data: bytes) -> None:
+        self._has_replied = False
         try:
             for command, packets in groupby(self._packets.feed(data), itemgetter(0)):
                 self._obey(command, [payload for _, payload in packets])
@@ -92,13 +94,17 @@ class MilterSession(Connection):
         if self.winding_down:
             self.wind_down()
 
+    def _reply(self, packets: bytes) -> None:
+        self._has_replied = True
+        self.transport.write(packets)
+
     def _acknowledge(self) -> None:
         """With no reply to carry it, TCP's ACK would come 40 ms late, and Postfix waits for it."""
-        if self._tcp and not self.transport.is_closing():
+        if self._tcp and not (self._has_replied or self.transport.is_closing()):
             self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _hang_up(self) -> None:
-        self.transport.write(wire.TEMPFAIL)
+        self._reply(wire.TEMPFAIL)
         self.transport.close()
 
     def _obey(self, command: bytes, payloads: list[bytes]) -> None:
@@ -109,13 +115,13 @@ class MilterSession(Connection):
         elif command == b"O":
             for data in payloads:
                 self._terms = wire.negotiate(data)
-                self.transport.write(self._terms.reply)
+                self._reply(self._terms.reply)
         elif not self._terms:
             raise wire.ProtocolError("the client did not negotiate; is it a milter client?")
         elif command in wire.STEPS:
             self._take_steps(command, payloads, self._terms)
             if command in self._terms.awaited:
-                self.transport.write(wire.CONTINUE * len(payloads))
+                self._reply(wire.CONTINUE * len(payloads))
         elif command == b"E":
             for data in payloads:  # it may carry the last of the body
                 self._take_steps(b"B", [data], self._terms)
@@ -177,7 +183,7 @@ class MilterSession(Connection):
         if self._message:
             self._filter(self._message)
         elif self._refusal:
-            self.transport.write(self._refusal)
+            self._reply(self._refusal)
         self._forget_message()
 
     def _filter(self, message: Message) -> None:
@@ -190,7 +196,7 @@ class MilterSession(Connection):
             edits = edits_for(screening, decision, self.service.settings)
             reply, action = b"".join([*message.edit_packets(edits), wire.CONTINUE]), None
         self.service.record("milter", raw, envelope, screening, decision, action)
-        self.transport.write(reply)
+        self._reply(reply)
 
     def _forget_message(self) -> None:
         self._message = self._refusal = None
