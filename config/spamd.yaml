@@ -27,7 +27,7 @@ policy:
   #   abuse@example.com: {opt_out: true}
 
 smtp:
-  listen: 127.0.0.1:10025   # null turns this listener off, as it does any other
+  listen: 127.0.0.1:10025   # null turns this listener off, as it does any but `local`
   next_hop: 127.0.0.1:10026 # where Postfix takes filtered mail back
   # after-queue (content_filter): rejected mail is quarantined, never bounced.
   # before-queue (smtpd_proxy_filter): rejected mail gets 550.

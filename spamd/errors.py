@@ -1,6 +1,7 @@
 """Errors that an operator can act on. Each is one line that names the cause and the remedy."""
 
 import os
+import sys
 
 
 class SpamdError(Exception):
@@ -22,3 +23,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return ": ".join([type(error).__name__, *str(error).splitlines()[:1]])
+
+
+def how_to_install(extra: str) -> str:
+    """Names this very interpreter: a bare `pip` is seldom that of spamd's environment."""
+    return f"in spamd's source folder, run `{sys.executable} -m pip install '.[{extra}]'`"

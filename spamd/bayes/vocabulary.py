@@ -9,7 +9,7 @@ from pathlib import Path
 import webencodings
 from xxhash import xxh3_64_hexdigest
 
-from spamd.errors import SettingsError, describe
+from spamd.errors import SettingsError, describe, how_to_install
 from spamd.settings.scorer import ScorerSettings
 
 PUNCTUATION = string.punctuation + "¡¿«»‹›“”„‘’‚…–—"  # noqa: RUF001
@@ -72,7 +72,7 @@ def _lemmatiser(language: str) -> tuple[Callable[[str], str], str]:
         import simplemma
     except ImportError:
         raise SettingsError(
-            "scorer.lemmatise needs simplemma; run `pip install 'spamd-filter[lemmas]'`"
+            f"scorer.lemmatise needs simplemma; {how_to_install('lemmas')}"
         ) from None
     lemma = partial(simplemma.Lemmatizer(cache_max_size=0).lemmatize, lang=language.lower())
     try:

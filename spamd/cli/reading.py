@@ -1,11 +1,14 @@
 """Go through the mail that a command was given, with a progress bar and a tally of the rest."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from spamd.cli.output import warn
-from spamd.mailboxes.walk import Found, Skipped
+from spamd.mailboxes.walk import Found, Skipped, read_messages
+
+Walk = Iterator[Found | Skipped]
 
 
 class Reading:
@@ -37,6 +40,16 @@ class Reading:
         if not self.found:
             warn("found no mail; name a message, a folder of messages, a Maildir or an mbox")
         return 0 if self.found else 1
+
+
+def spam_and_ham(spam: list[str], ham: list[str]) -> tuple[Walk, Walk]:
+    """A Maildir's Junk is left out of its ham; that is no news if it is named as spam."""
+    named = set(map(os.path.realpath, spam))
+    return read_messages(spam), (
+        item
+        for item in read_messages(ham, as_ham=True)
+        if isinstance(item, Found) or os.path.realpath(item.source) not in named
+    )
 
 
 def _with_progress(items: Iterable[Found | Skipped], label: str) -> Iterable[Found | Skipped]:

@@ -26,7 +26,7 @@ from spamd.settings.schema import Settings
 OPT_OUT = Ruling("opt-out", is_spam=False)
 
 
-class _Outcome(Struct, frozen=True, order=True):
+class _Outcome(Struct, frozen=True):
     verdict: Verdict
     probability: float = 0.5
     points: float = 0.0
@@ -131,7 +131,7 @@ def _grouped(outcomes: Iterable[tuple[_Outcome, list[str]]]) -> list[Decision]:
         )
         alike.append(outcome)
         members += recipients
-    return [_decision(min(alike), members) for alike, members in groups.values()]
+    return [_decision(min(alike, key=_severity), members) for alike, members in groups.values()]
 
 
 def _by_score(tokens: Tokens, site: Score, policy: Policy, layer: Layer | None) -> _Outcome:
@@ -147,6 +147,10 @@ def _always(outcome: _Outcome) -> _Judge:
 def _outcome(policy: Policy, probability: float, rule: str | None = None) -> _Outcome:
     verdict, points = policy.verdict(probability), policy.points(probability)
     return _Outcome(verdict, probability, points, policy.rejects(probability), rule)
+
+
+def _severity(outcome: _Outcome) -> tuple[float, float]:
+    return outcome.probability, outcome.points
 
 
 def _leniency(policy: Policy) -> tuple[bool, float, float]:

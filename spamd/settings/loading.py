@@ -38,6 +38,10 @@ def load_settings(file: Path | None) -> Settings:
         raise SettingsError(f"{origin}: {error.key}: {error}") from None
 
 
+class _RepeatedKey(yaml.MarkedYAMLError):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would silently keep the last."""
 
@@ -45,8 +49,8 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                problem = f"{key.value} appears twice; merge the two"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                problem = f"{key.value} appears twice"
+                raise _RepeatedKey(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -72,14 +76,19 @@ def _parse(text: bytes | str, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SettingsError(
-            f"{origin}: line {line}: {error.problem} "
-            "(indent with spaces, and quote values that start with any of [*@%:)"
-        ) from None
+        raise SettingsError(f"{origin}: line {line}: {_explained(error, text)}") from None
     except yaml.YAMLError:
         raise SettingsError(f"{origin}: is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, LookupError, OverflowError):  # what the library lets slip
         raise SettingsError(f"{origin}: put values with ! or \\ in single quotes") from None
+
+
+def _explained(error: yaml.MarkedYAMLError, text: bytes | str) -> str:
+    if isinstance(error, _RepeatedKey):
+        return f"{error.problem}; merge the two"
+    if "\N{NO-BREAK SPACE}".encode() in os.fsencode(text):
+        return f"{error.problem} (there is a no-break space, as from a web page; type a plain one)"
+    return f"{error.problem} (indent with spaces, and quote values that start with any of [*@%:)"
 
 
 def _apply_environment(given: dict[str, Any]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from typing import Any, Self
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from spamd.errors import SettingsError, SpamdError
+from spamd.errors import SettingsError, SpamdError, how_to_install
 from spamd.files import locked, private_file
 from spamd.settings.schema import Settings
 from spamd.store import schema
@@ -182,7 +182,7 @@ class Postgres(Database):
             )
         except ImportError:
             raise SettingsError(
-                "database: Postgres needs psycopg; run pip install 'spamd-filter[postgres]'"
+                f"database: Postgres needs psycopg; {how_to_install('postgres')}"
             ) from None
         event.listen(engine, "connect", self._configure)
         shown = URL.create("postgresql", url.username, None, url.host, url.port, url.database)

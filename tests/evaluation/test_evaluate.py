@@ -28,6 +28,16 @@ def scores_of(site, *words):
     return report, list(zip(*map(str.split, path.read_text().splitlines()), strict=True))
 
 
+def test_junk_that_is_named_as_spam_is_not_reported_as_skipped(site):
+    for folder, label in (("Maildir", "ham"), ("Maildir/.Junk", "spam")):
+        (site.folder / folder / "new").mkdir(parents=True)
+        site.save(f"{folder}/cur", map(MAKERS[label], range(3)))
+
+    done = site.run("evaluate", "--spam", "Maildir/.Junk", "--ham", "Maildir", cwd=site.folder)
+
+    assert b"skipped" not in done.stderr
+
+
 def test_every_message_gets_a_score_and_the_report_sums_up_those_after_warm_up(site):
     mail = mixed(60)
     mail[101] = ("spam", mail[101][1])

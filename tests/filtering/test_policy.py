@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from spamd.filtering.envelope import Envelope
 from spamd.filtering.policy import Policy
 from spamd.filtering.users import user_of
 from spamd.settings.policy import UserSettings
+from tests.support.daemon import GTUBE
 
 probabilities = st.floats(0, 1)
 thresholds = st.floats(0.001, 0.999999)
@@ -82,6 +85,27 @@ def test_a_recipient_overrides_their_domain_and_the_domain_the_site(pipeline_wit
 
     assert outcomes(screening) == expected
     assert len(screening.decisions) == 3
+
+
+@pytest.mark.parametrize("minimum_lessons", [50, 1000])
+@pytest.mark.parametrize("raw", [sample.ham(70), sample.spam(70), GTUBE, None])
+def test_recipients_fare_together_as_each_does_alone(pipeline_with, raw, minimum_lessons):
+    recipients = {
+        "a@example.com": {},
+        "b@example.com": {"threshold": 0.95},
+        "c@example.com": {"threshold": 0.95, "reject_threshold": 0.96},
+        "d@example.com": {"threshold": 0.8, "opt_out": True},
+        "e@example.com": {"opt_out": True},
+    }
+    scorer = {"minimum_lessons": minimum_lessons}
+    pipeline = pipeline_with(policy={"recipients": recipients}, scorer=scorer)
+
+    def fates(*to):
+        envelope = Envelope(recipients=to)
+        return outcomes(pipeline.screen(raw, envelope) if raw else pipeline.unscored(envelope))
+
+    for one, other in combinations(recipients, 2):
+        assert fates(one, other) == fates(one) | fates(other)
 
 
 def test_one_answer_refuses_only_if_every_recipient_would(pipeline_with):

@@ -13,15 +13,14 @@ from tqdm import tqdm
 
 from spamd.cli.evaluation_report import say_report
 from spamd.cli.output import say_json, warn
-from spamd.cli.reading import Reading
-from spamd.errors import SpamdError
+from spamd.cli.reading import Reading, spam_and_ham
+from spamd.errors import SpamdError, how_to_install
 from spamd.evaluation.index import read_index
 from spamd.evaluation.measures import Outcomes
 from spamd.evaluation.replay import Feedback
 from spamd.evaluation.samples import Labelled, Sample, by_arrival, sampled
 from spamd.evaluation.suspects import find_suspects
 from spamd.evaluation.trial import Report, Trial, report_on, run_trial
-from spamd.mailboxes.walk import read_messages
 from spamd.settings.schema import Settings
 from spamd.text import printable
 
@@ -61,7 +60,7 @@ def _check(arguments: Namespace) -> None:
     ):
         arguments.parser.error("--scores would overwrite the index; name another file")
     if arguments.plot and not find_spec("matplotlib"):
-        raise SpamdError("--plot needs matplotlib; run `pip install 'spamd-filter[plot]'`")
+        raise SpamdError(f"--plot needs matplotlib; {how_to_install('plot')}")
 
 
 def _mail(arguments: Namespace) -> Iterator[Labelled]:
@@ -70,7 +69,7 @@ def _mail(arguments: Namespace) -> Iterator[Labelled]:
             yield Labelled(str(path), is_spam, path.read_bytes())
         return
     reading = Reading()
-    spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
+    spam, ham = spam_and_ham(arguments.spam, arguments.ham)
     for label, walk in (("spam", spam), ("ham", ham)):
         for source, raw in reading.messages(walk, label):
             yield Labelled(source, label == "spam", raw)

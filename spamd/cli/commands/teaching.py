@@ -7,19 +7,18 @@ from collections.abc import Iterable, Iterator
 
 from spamd.cli.commands.status import lacking
 from spamd.cli.output import say, say_json
-from spamd.cli.reading import Reading
+from spamd.cli.reading import Reading, spam_and_ham
 from spamd.learning.lesson import Lesson, Taught, identity_of
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.mailboxes.walk import Found, Skipped, read_messages
+from spamd.mailboxes.walk import Found, read_messages
 from spamd.settings.schema import Settings
 from spamd.store.database import open_database
 from spamd.text import counted
 
 
 def learn(arguments: Namespace, settings: Settings) -> int:
-    spam, ham = read_messages(arguments.spam), read_messages(arguments.ham, as_ham=True)
-    ham = _without_skips_of(arguments.spam, ham)
+    spam, ham = spam_and_ham(arguments.spam, arguments.ham)
     reading = Reading()
     lessons = _lessons(reading.messages(spam, "spam"), reading.messages(ham, "ham"))
     with open_database(settings) as database:
@@ -65,16 +64,6 @@ def _lessons(spam: Iterable[Found], ham: Iterable[Found]) -> Iterator[Lesson]:
     for found in spam:
         lesson = Lesson.on(found.raw, True)
         yield lesson._replace(is_spam=False) if lesson.identity in hams else lesson
-
-
-def _without_skips_of(
-    named: list[str], walk: Iterable[Found | Skipped]
-) -> Iterator[Found | Skipped]:
-    """A Maildir's Junk is left out of its ham; that is no news if it is being taught as spam."""
-    paths = set(map(os.path.realpath, named))
-    for item in walk:
-        if isinstance(item, Found) or os.path.realpath(item.source) not in paths:
-            yield item
 
 
 def summary(taught: Taught, skipped: int) -> str:
