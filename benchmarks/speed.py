@@ -84,7 +84,7 @@ class TimedRspamd(NamedTuple):
 
 
 @contextmanager
-def _rspamd() -> Iterator[TimedRspamd]:
+def running_rspamd() -> Iterator[TimedRspamd]:
     strangers = set(psutil.Process().children(recursive=True))
     with TemporaryDirectory() as home, TwoWorkerRspamd(Path(home)) as server:
         time.sleep(5)  # it goes on compiling patterns after it answers
@@ -151,7 +151,7 @@ class Bench:
             site.serve(),
             rig.sink(site.next_hop_port),
             rig.sink(lmtp_hop, "-L"),
-            _rspamd() as peer,
+            running_rspamd() as peer,
         ):
             peer.learning(self.corpus.first_half)
             # The machine's speed drifts within a minute, so they take turns on parts of the mail.
@@ -205,7 +205,7 @@ class Bench:
     @cached_property
     def _rspamd(self) -> RspamdCost:
         """It learns the first half, scans the second, and then learns that too."""
-        with _rspamd() as peer:
+        with running_rspamd() as peer:
             first = peer.learning(self.corpus.first_half)
             peer.scanning(self.corpus.second_half)
             second = peer.learning(self.corpus.second_half)

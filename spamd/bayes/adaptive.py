@@ -9,12 +9,12 @@ Does no I/O and knows nothing about mail. docs/scorer.md has the measurements be
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind, Tokens
@@ -106,7 +106,7 @@ def _frequencies(lessons: int) -> Floats:
     return counts / lessons
 
 
-class Ballot(NamedTuple):
+class Ballot(Struct, frozen=True):
     """What the counts say of one or more messages. Training does not change it."""
 
     scale: Scale
@@ -133,13 +133,18 @@ class Ballot(NamedTuple):
         shares = CORRECTIONS / np.sqrt(totals[:, None, :, 0])
         return cls(scale, bins, evidence, strengths, totals, votes, shares)
 
-    def split(self, lengths: Sequence[int]) -> Iterator["Ballot"]:
-        """One for each message, given how many tokens it has."""
-        scale, bins, evidence, strengths, totals, votes, shares = self
-        for n, (start, end) in enumerate(pairwise(accumulate(lengths, initial=0))):
-            tokens, message = slice(start, end), slice(n, n + 1)
-            by_token = bins[tokens] - n * _BINS, evidence[tokens], strengths[tokens]
-            yield Ballot(scale, *by_token, totals[message], votes[message], shares[message])
+    def only(self, number: int, tokens: slice) -> "Ballot":
+        """That of one message, given its number and where its tokens lie."""
+        message = slice(number, number + 1)
+        return Ballot(
+            scale=self.scale,
+            bins=self.bins[tokens] - number * _BINS,
+            evidence=self.evidence[tokens],
+            strengths=self.strengths[tokens],
+            totals=self.totals[message],
+            votes=self.votes[message],
+            shares=self.shares[message],
+        )
 
 
 def _by_place(values: Floats, bins: Indexes, messages: int) -> Floats:

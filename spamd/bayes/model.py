@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from spamd.bayes.table import ROW, Rows, SortedTable, Table, merge_rows
+from spamd.bayes.table import ROW, Rows, SortedTable, Table, merge_rows, paged
 from spamd.bayes.tokens import HASH_BITS, Ids, Kind
 
 __all__ = ["ROW", "Model", "Rows", "Summary", "Tally", "merge_rows"]
@@ -81,7 +81,9 @@ class Model:
 
 def tally(rows: Rows) -> tuple[Tally, ...]:
     """A tally for each kind of token in `rows`."""
-    kinds = (rows["id"] >> HASH_BITS).view(np.intp)
-    columns = rows["id"] > 0, rows["spam"], rows["ham"]
-    sums = (np.bincount(kinds, column, len(Kind)).astype(int).tolist() for column in columns)
-    return tuple(map(Tally, *sums))
+    sums = np.zeros((3, len(Kind)))
+    for page in paged(rows):
+        kinds = (page["id"] >> HASH_BITS).view(np.intp)
+        columns = page["id"] > 0, page["spam"], page["ham"]
+        sums += [np.bincount(kinds, column, len(Kind)) for column in columns]
+    return tuple(map(Tally, *sums.astype(int).tolist()))

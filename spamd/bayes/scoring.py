@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from spamd.bayes.adaptive import Ballot, Floats, Weighing, scale_for
 from spamd.bayes.model import Model, Rows
-from spamd.bayes.tokens import Ids, Tokens
+from spamd.bayes.tokens import Ids, Tokens, spans
 from spamd.settings.scorer import ScorerSettings
 
 # The packed form of `Score.strongest`. The history stores it, so it must not change.
@@ -63,9 +63,7 @@ def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     rows = model.lookup(np.concatenate([tokens.ids for tokens in messages]))
     scale = scale_for(model.summary.spam, model.summary.ham)
     weighing = Weighing(Ballot.of(messages, rows["spam"], rows["ham"], scale), rows["weight"])
-    scores, end = [], 0
-    for tokens, margin in zip(messages, weighing.margins, strict=True):
-        own = slice(end, end := end + len(tokens.ids))
-        contributions = partial(weighing.contributions, own)
-        scores.append(Score(scale.log_odds(margin), tokens.ids, contributions, rows[own]))
-    return scores
+    return [
+        Score(scale.log_odds(margin), tokens.ids, partial(weighing.contributions, own), rows[own])
+        for tokens, margin, own in zip(messages, weighing.margins, spans(messages), strict=True)
+    ]

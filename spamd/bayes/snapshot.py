@@ -12,7 +12,8 @@ import numpy as np
 
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.perfect_hash import PerfectHash, bucket_count, slot_count
-from spamd.bayes.table import ROW, HashedTable, Rows
+from spamd.bayes.table import ROW, HashedTable, Rows, SortedTable, Table
+from spamd.bayes.tokens import Ids
 from spamd.errors import SpamdError, describe
 from spamd.files import replacing
 
@@ -33,16 +34,16 @@ class SnapshotError(SpamdError):
 
 def write_base(folder: Path, model: Model, token_limit: int) -> None:
     """Publish `model`, without its rarest tokens if it has more than `token_limit`."""
-    table = model.base
-    if model.overlay or len(table) > token_limit or not isinstance(table, HashedTable):
-        table = HashedTable.of(_commonest(model.rows(), token_limit))
+    table = SortedTable(model.rows()) if model.overlay else model.base
+    if len(table) > token_limit:
+        table = HashedTable.of(table, _commonest(table, token_limit))
     _write(folder / BASE, table, model.summary)
     (folder / OVERLAY).unlink(missing_ok=True)
 
 
 def write_overlay(folder: Path, changed_rows: Rows, summary: Summary) -> None:
     """Publish all rows that changed since the base of the same `base_generation` was written."""
-    _write(folder / OVERLAY, HashedTable.of(changed_rows), summary)
+    _write(folder / OVERLAY, SortedTable(changed_rows), summary)
 
 
 class SnapshotReader:
@@ -84,20 +85,21 @@ def _stamp(path: Path) -> _Stamp:
     return status.st_ino, status.st_ctime_ns, status.st_size
 
 
-def _commonest(rows: Rows, limit: int) -> Rows:
-    """The `limit` rows that most lessons held; among equals, an even sample of every kind."""
-    if len(rows) <= limit:
-        return rows
-    seen = np.minimum(rows["spam"] + rows["ham"], _OFTEN).astype(np.uint8)
+def _commonest(table: Table, limit: int) -> Ids:
+    """The `limit` tokens that most lessons held; among equals, an even sample of every kind."""
+    sums = (np.minimum(page["spam"] + page["ham"], _OFTEN) for page in table.pages())
+    seen = np.concatenate([part.astype(np.uint8) for part in sums])
     least = int(np.sort(seen, kind="stable")[-limit])
     is_kept = seen > least
     ties = (seen == least).nonzero()[0]
     room = limit - np.count_nonzero(is_kept)
     is_kept[ties[np.arange(room) * len(ties) // room]] = True
-    return rows.compress(is_kept)
+    return table.ids().compress(is_kept)
 
 
-def _write(path: Path, table: HashedTable, summary: Summary) -> None:
+def _write(path: Path, table: Table, summary: Summary) -> None:
+    if not isinstance(table, HashedTable):
+        table = HashedTable.of(table, table.ids())
     with replacing(path) as file:
         file.write(_HEAD.pack(_FORMAT, len(table), table.hashing.seed))
         file.write(table.rows.data)

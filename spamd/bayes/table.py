@@ -1,7 +1,8 @@
 """Token rows in two layouts: sorted, which is quick to make, and hashed, which is quick to read."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from collections.abc import Iterator
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from spamd.bayes.tokens import Ids, Indexes
 ROW = np.dtype([("id", "<u8"), ("spam", "<i8"), ("ham", "<i8"), ("weight", "<f8")])
 Rows = NDArray[np.void]
 
+S = TypeVar("S", bound=np.generic)
+
+_PAGE = 100_000
 _OPAQUE = np.dtype((np.void, ROW.itemsize))  # NumPy moves plain bytes faster than records
 _UNSEEN = np.zeros(1, _OPAQUE)
 
@@ -29,8 +33,15 @@ class Table(ABC):
         """The position in `rows` of each id's row, or of some other row."""
 
     @abstractmethod
+    def ids(self) -> Ids:
+        """Those of all tokens, sorted."""
+
     def in_order(self) -> Rows:
-        """The tokens' rows, sorted by id."""
+        return self.lookup(self.ids())
+
+    def pages(self) -> Iterator[Rows]:
+        """The same a part at a time, which needs no second copy of a large table."""
+        return map(self.lookup, paged(self.ids()))
 
     def lookup(self, ids: Ids) -> Rows:
         """The row of each id; all zeros for one that is not here."""
@@ -59,6 +70,9 @@ class SortedTable(Table):
         positions: Indexes = self.rows["id"][:-1].searchsorted(ids)
         return positions
 
+    def ids(self) -> Ids:
+        return self.rows["id"]
+
     def in_order(self) -> Rows:
         return self.rows
 
@@ -71,15 +85,15 @@ class HashedTable(Table):
 
     @classmethod
     def blank(cls, ids: Ids) -> Self:
-        """With nothing yet counted for any of these distinct ids."""
-        table = cls(np.zeros(slot_count(len(ids)), ROW), PerfectHash.of(ids))
-        table.rows["id"][table.find(ids)] = ids
-        return table
+        """With a slot for each of these ids, and nothing in it yet."""
+        return cls(np.zeros(slot_count(len(ids)), ROW), PerfectHash.of(ids))
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
-        table = cls.blank(rows["id"])
-        table.rows.view(_OPAQUE).put(table.find(rows["id"]), rows.view(_OPAQUE))
+    def of(cls, source: Table, ids: Ids) -> Self:
+        """A copy of the rows that `source` has for these ids."""
+        table = cls.blank(ids)
+        for page in paged(ids):
+            table.rows.view(_OPAQUE).put(table.find(page), source.lookup(page).view(_OPAQUE))
         return table
 
     def __len__(self) -> int:
@@ -88,9 +102,13 @@ class HashedTable(Table):
     def find(self, ids: Ids) -> Indexes:
         return self.hashing.slots(ids)
 
-    def in_order(self) -> Rows:
+    def ids(self) -> Ids:
         ids = np.sort(self.rows["id"])
-        return self.rows.take(self.find(ids[ids > 0]))
+        return ids[len(ids) - np.count_nonzero(ids) :]
+
+
+def paged(array: NDArray[S]) -> Iterator[NDArray[S]]:
+    return (array[start : start + _PAGE] for start in range(0, len(array), _PAGE))
 
 
 def merge_rows(rows: Rows, changes: Rows) -> Rows:

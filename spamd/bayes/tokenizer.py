@@ -61,7 +61,7 @@ _MIXING = operand(0xD6E8FEB86659FD93)
 # A key stands for one occurrence: the message's number, the token's id, and its place in the low
 # byte. One sort then groups the tokens of each message, with the first occurrence of each ahead.
 _PLACE_BITS = operand(8)
-_HASH_MASK = operand(2**HASH_BITS - 1 << 8)
+_HASH_MASK = operand((2**HASH_BITS - 1) << int(_PLACE_BITS))
 _ID_MASK = operand(2**ID_BITS - 1)
 _FIRST_IDS = np.arange(AT_ONCE, dtype=np.uint64) << np.uint64(ID_BITS)
 

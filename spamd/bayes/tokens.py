@@ -4,6 +4,7 @@ The top bits of an id name the token's kind and the rest are a hash of its text,
 groups them by kind. An id is small enough for SQL's BIGINT.
 """
 
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 import numpy as np
@@ -64,3 +65,11 @@ class Tokens(Struct, frozen=True):
         """The single words of the subject and body, and optionally their adjacent pairs."""
         edges = kind_edges(self.ids)
         return self.ids[edges[Kind.WORD] : edges[Kind.PIECE if pairs else Kind.PAIR]]
+
+
+def spans(messages: Iterable[Tokens]) -> Iterator[slice]:
+    """Where each message's tokens lie, when those of all stand end to end."""
+    end = 0
+    for tokens in messages:
+        start, end = end, end + len(tokens.ids)
+        yield slice(start, end)

@@ -7,7 +7,6 @@ only if that copy would get the wrong verdict. That is what makes a correction s
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from spamd.bayes.counts import count_tokens
 from spamd.bayes.model import Model, Summary, tally
 from spamd.bayes.table import Rows, Table
 from spamd.bayes.tokenizer import AT_ONCE
-from spamd.bayes.tokens import Tokens
+from spamd.bayes.tokens import Tokens, spans
 
 PRACTICE_ROUNDS = 2
 SPAM_GOAL, HAM_GOAL = 1.15, -1.0  # the margins that practice aims for
@@ -105,15 +104,13 @@ def _train(
     for start in range(0, len(examples), AT_ONCE):
         some = examples[start : start + AT_ONCE]
         tokens, labels = [each.tokens() for each in some], [each.is_spam for each in some]
-        lengths = [len(each.ids) for each in tokens]
         positions = table.find(np.concatenate([each.ids for each in tokens]))
-        ballots = exercise.ballot(table.rows.take(positions), tokens, labels, scale).split(lengths)
+        ballot = exercise.ballot(table.rows.take(positions), tokens, labels, scale)
         # Each lesson meets the weights as the one before has left them.
-        for example, ballot, end in zip(some, ballots, accumulate(lengths), strict=True):
-            own = positions[end - len(ballot.bins) : end]
-            weights = all_weights[own]
-            if exercise.step(ballot, weights, example.is_spam):
-                all_weights[own] = weights
+        for number, (example, own) in enumerate(zip(some, spans(tokens), strict=True)):
+            weights = all_weights[positions[own]]
+            if exercise.step(ballot.only(number, own), weights, example.is_spam):
+                all_weights[positions[own]] = weights
                 yield example
 
 

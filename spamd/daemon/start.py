@@ -7,6 +7,7 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from spamd.bayes.snapshot import SnapshotError, SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.daemon.board import Board
 from spamd.daemon.child import end_with
@@ -39,9 +40,16 @@ def _prepare_model(settings: Settings) -> None:
         with ProcessPoolExecutor(1, fork, end_with, (os.getpid(), signal.SIGKILL)) as helper:
             helper.submit(_publish, settings).result()
     except (SpamdError, OSError) as error:
-        if isinstance(error, SettingsError) or not any(settings.snapshot_dir.glob("*")):
+        if isinstance(error, SettingsError) or not _has_snapshot(settings):
             raise
         log.error("database_unavailable", problem=str(error), scoring_from="the last snapshot")
+
+
+def _has_snapshot(settings: Settings) -> bool:
+    try:
+        return SnapshotReader(settings.snapshot_dir).refresh()
+    except SnapshotError:
+        return False
 
 
 def _publish(settings: Settings) -> None:

@@ -32,7 +32,8 @@ class DataDecoder:
         else:
             cut = len(text) - next(n for n in (4, 3, 2, 1, 0) if text.endswith(_END[:n]))
             text, self._held = text[:cut], text[cut:]
-        piece = (text if dot == end else text.replace(_DOT_LINE, b"\r\n"))[self._lead :]
+        is_stuffed = dot not in (-1, end)
+        piece = (text.replace(_DOT_LINE, b"\r\n") if is_stuffed else text)[self._lead :]
         if text:
             self._lead = 0
         return piece

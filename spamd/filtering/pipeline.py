@@ -102,11 +102,10 @@ class Pipeline:
 
         # Recipients with the same policy and no lessons of their own fare alike.
         cases: dict[tuple[Policy, Layer | None], list[str]] = {}
-        policy, layer = self._policies.site, None
         for recipient in envelope.recipients:
             policy, user = self._who_is(recipient)
-            layer = self.published.layers.get(user)
-            cases.setdefault((policy, layer), []).append(recipient)
+            cases.setdefault((policy, self.published.layers.get(user)), []).append(recipient)
+        policy, layer = next(iter(cases), (self._policies.site, None))
         if len(cases) <= 1 and not layer:
             site = _decision(judge(policy, None), envelope.recipients)
             return [site], site

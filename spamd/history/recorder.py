@@ -7,6 +7,8 @@ import random
 import time
 from contextlib import suppress
 
+from msgspec import Struct
+
 from spamd import metrics
 from spamd.bayes.scoring import Score
 from spamd.errors import describe
@@ -26,7 +28,7 @@ CLUES = 20
 
 # Writing up many messages in a row takes half the time, since the code stays in the CPU's cache.
 MOST_WAITING = 16
-LARGEST_WAITING = 256 * 1024  # bytes; the memory of a larger message is given back at once
+MOST_WAITING_BYTES = 256 * 1024  # which bounds their memory, and the time that they take
 
 # While the database is down the spool only grows, on the disk that the quarantine needs too.
 SPOOL_BYTES = 256 * 1024 * 1024
@@ -34,7 +36,14 @@ SPOOL_FILES = 8192
 MEASURE_EVERY = 10  # seconds
 
 
-_Note = tuple[int, str, bytes, Envelope, Screening, Decision, Action]
+class _Note(Struct):
+    moment: int
+    protocol: str
+    raw: bytes
+    envelope: Envelope
+    screening: Screening
+    decision: Decision
+    action: Action
 
 
 class Recorder:
@@ -42,6 +51,7 @@ class Recorder:
         self.settings = settings
         """Replaced on a reload."""
         self._waiting: list[_Note] = []
+        self._waiting_bytes = 0
         self._records: list[Record] = []
         self._moment = 0
         self._spool_is_full = False
@@ -59,8 +69,9 @@ class Recorder:
         if not self.settings.history.keep_days:
             return
         moment = self._next_moment()
-        self._waiting.append((moment, protocol, raw, envelope, screening, decision, action))
-        if len(self._waiting) == MOST_WAITING or len(raw) > LARGEST_WAITING:
+        self._waiting.append(_Note(moment, protocol, raw, envelope, screening, decision, action))
+        self._waiting_bytes += len(raw)
+        if len(self._waiting) == MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
             self._write_up()
 
     def flush(self) -> None:
@@ -78,7 +89,7 @@ class Recorder:
             _lost(len(records), describe(error))
 
     def _write_up(self) -> None:
-        notes, self._waiting = self._waiting, []
+        notes, self._waiting, self._waiting_bytes = self._waiting, [], 0
         for note in notes:
             try:
                 self._records.append(self._record_of(note))
@@ -86,27 +97,26 @@ class Recorder:
                 _lost(1, describe(error))
 
     def _record_of(self, note: _Note) -> Record:
-        moment, protocol, raw, envelope, screening, decision, action = note
-        extract = screening.extract
+        envelope, decision, extract = note.envelope, note.decision, note.screening.extract
         record = Record(
-            moment=moment,
+            moment=note.moment,
             id=decision.id,
             verdict=decision.verdict,
             probability=decision.probability,
-            action=action,
+            action=note.action,
             rule=decision.rule and storable(decision.rule),
-            protocol=protocol,
+            protocol=note.protocol,
             queue_id=storable(envelope.queue_id) if envelope.queue_id else None,
             client=envelope.client_address and storable(envelope.client_address),
             subject=storable(extract.subject) if extract else "",
-            size=len(raw),
+            size=len(note.raw),
             sender=storable(envelope.sender),
             author=storable(from_address(extract) or "") if extract else "",
             recipients=[*map(storable, decision.recipients)],
         )
         # Mail that could not be analysed is not read again: it might hang the worker.
         if extract:
-            self._add_content(record, raw, extract, screening.score)
+            self._add_content(record, note.raw, extract, note.screening.score)
         return record
 
     def _add_content(

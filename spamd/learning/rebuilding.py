@@ -58,7 +58,7 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         model, included = rebuild_with_users(examples.pop(SITE), examples, tokenizer.fingerprint)
     counted = {example.identity: example.is_spam for example in included}
     rebuild_id = os.urandom(8).hex()
-    table = counts.fill_next_table(database, rebuild_id, model.rows())
+    table = counts.fill_next_table(database, rebuild_id, model.base.pages())
     with changing(database) as (connection, state):
         if state.rebuild_id != seen.rebuild_id:  # our lock went with a lost connection
             raise DatabaseError(f"database {database.name}: another rebuild came first; try again")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 _VERDICT_NAMES = ("x-spam", "x-bogosity")
 _VERDICT_PREFIXES = ("x-spam-", "x-spamd-", "x-rspamd-")
-# A quick pattern for those names and for Subject. It lets a few others through.
-EDITABLE_NAME = rb"[Xx]-(?i:spam|bogosity|rspamd)[!-9;-~]*+|[Ss](?i:ubject)"
+# Finds the start of those fields and of Subject, and lets a few others through.
+_STEMS = "|".join(name.removeprefix("x-") for name in (*_VERDICT_NAMES, *_VERDICT_PREFIXES))
+EDITABLE_NAME = rb"[Xx]-(?i:%b)[!-9;-~]*+|[Ss](?i:ubject)" % _STEMS.encode()
 
 # The marks of filters, scanners and providers, ours among them.
 _MARKS = r"""

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table
 
 T = TypeVar("T")
 
-_ROWS_IN_A_STATEMENT = 500  # SQLite takes 32,766 parameters
+_ROWS_IN_A_STATEMENT = 150  # more gain little, and each length is a cached statement
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_TRAILER = b"\xff\xff"
 

@@ -1,6 +1,6 @@
 """Read and write the token counts, and the record of which messages they include."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from spamd.store.database import Database
 from spamd.store.tables import counted, recent_tokens, tokens
 
 _FIELDS = ("id", "spam", "ham", "weight")
-_PAGE = 100_000  # rows in one transaction: few enough that no other writer waits long
+_PAGE = 100_000  # rows read at a time
 _NEXT_PREFIX = "tokens_next_"
 
 
@@ -57,8 +57,11 @@ def _pages(database: Database) -> Iterator[Rows]:
         last_id = int(page["id"][-1])
 
 
-def fill_next_table(database: Database, rebuild_id: str, rows: Rows) -> Table:
-    """Store a rebuild's rows beside the live ones, under the rebuild lock."""
+def fill_next_table(database: Database, rebuild_id: str, pages: Iterable[Rows]) -> Table:
+    """Store a rebuild's rows beside the live ones, under the rebuild lock.
+
+    Each page has its own transaction, so that no other writer waits long.
+    """
     # Postgres builds an index faster from a full table; in SQLite, the key is the table.
     has_key = database.engine.dialect.name == "sqlite"
     columns = [
@@ -71,8 +74,7 @@ def fill_next_table(database: Database, rebuild_id: str, rows: Rows) -> Table:
             if name.startswith(_NEXT_PREFIX):  # left by a rebuild that was killed
                 _drop(connection, name)
         table.create(connection)
-    for start in range(0, len(rows), _PAGE):
-        page = rows[start : start + _PAGE]
+    for page in pages:
         with database.writing() as connection:
             insert_columns(connection, table, _columns(page))
     if not has_key:

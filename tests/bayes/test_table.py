@@ -9,7 +9,13 @@ from spamd.bayes.tokens import ID_BITS
 
 LAST_ID = 2**ID_BITS - 1
 UNSEEN = (0, 0, 0, 0.0)
-LAYOUTS = pytest.mark.parametrize("layout", [SortedTable, HashedTable.of])
+
+
+def hashed(rows):
+    return HashedTable.of(SortedTable(rows), rows["id"])
+
+
+LAYOUTS = pytest.mark.parametrize("layout", [SortedTable, hashed])
 IDS = st.integers(1, LAST_ID) | st.integers(1, 40) | st.integers(LAST_ID - 40, LAST_ID)
 VALUES = st.tuples(st.integers(0, 999), st.integers(0, 999), st.floats(-4, 4, width=32))
 CONTENTS = st.dictionaries(IDS, VALUES, max_size=60)
@@ -58,12 +64,12 @@ def test_every_row_of_a_large_table_is_found_and_no_other(layout):
 def test_ids_that_a_sender_made_alike_are_hashed_all_the_same(step):
     rows = np.zeros(50_000, ROW)
     rows["id"], rows["spam"] = np.arange(len(rows)) * step, np.arange(len(rows)) + 1
-    assert np.array_equal(HashedTable.of(rows).lookup(rows["id"]), rows)
+    assert np.array_equal(hashed(rows).lookup(rows["id"]), rows)
 
 
 def test_an_id_that_stands_twice_gets_one_slot():
     rows = np.array([(7, 1, 2, 0.5)] * 2, ROW)
-    assert HashedTable.of(rows).in_order().tolist() == [(7, 1, 2, 0.5)]
+    assert hashed(rows).in_order().tolist() == [(7, 1, 2, 0.5)]
 
 
 def test_rows_that_were_looked_up_can_be_changed_without_changing_the_model():

@@ -90,5 +90,5 @@ def test_unknown_language_is_named():
 def test_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "simplemma", None)
 
-    with pytest.raises(SettingsError, match=r"spamd-filter\[lemmas\]"):
+    with pytest.raises(SettingsError, match=r"pip install '\.\[lemmas\]'"):
         Vocabulary(ScorerSettings(lemmatise="de"))

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from spamd.demo import sample
-from tests.support.programs import wait_until
+from tests.support.programs import free_port, wait_until
 
 FRAGILE_DAEMON = """
 import os, signal, sys, time
@@ -66,6 +66,18 @@ def test_a_damaged_snapshot_leaves_the_last_good_model_in_use(trained_site, clie
 
         assert [client.verdict(m) for m in (sample.ham(70), sample.spam(70))] == ["ham", "spam"]
         assert site.metric("spamd_errors_total", part="snapshot") == 1
+
+
+def test_without_its_database_the_daemon_starts_only_on_a_snapshot_that_it_can_read(trained_site):
+    site = trained_site.configure(database=f"postgresql://spamd@127.0.0.1:{free_port()}/none")
+    site.serve().stop()
+    assert site.events("database_unavailable")
+    (site.settings.snapshot_dir / "base").write_bytes(b"spamd snapshot 0" + bytes(100))
+
+    done = site.run("serve", check=False, timeout=60)
+
+    assert done.returncode == 1
+    assert b"database" in done.stderr
 
 
 def test_a_worker_without_any_readable_model_never_junks_mail(trained_site, client):

@@ -1,6 +1,7 @@
 """From a worker's verdict to a row, and until the row expires."""
 
 import shutil
+import sys
 import time
 from contextlib import closing
 
@@ -115,6 +116,24 @@ def test_unscored_mail_is_recorded_without_being_read(settings, history):
     archive(settings)
 
     assert history.entry(screening.site.id).verdict == "unscored"
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_few_messages_wait_in_memory_to_be_written_up(settings, history, padding):
+    envelope, raw = Envelope("a@example.net", ["b@example.com"]), HAM + b"x" * padding
+    pipeline, worker = Pipeline.open(settings), recorder.Recorder(settings)
+    unheld = sys.getrefcount(raw)
+
+    for _ in range(40):
+        screening = pipeline.screen(raw, envelope)
+        worker.add("smtp", raw, envelope, screening, screening.site, Action.DELIVERED)
+        held = sys.getrefcount(raw) - unheld
+        assert held < recorder.MOST_WAITING
+        assert held * len(raw) <= recorder.MOST_WAITING_BYTES
+    worker.flush()
+    archive(settings)
+
+    assert sum(messages for *_, messages in history.sums("hour", 0)) == 40
 
 
 def test_replayed_spool_counts_nothing_twice(settings, history, tmp_path):

@@ -43,10 +43,10 @@ class Message:
     def add_fields(self, fields: list[bytes]) -> None:
         """Each is a name and a value, both ending in NUL."""
         colon = b":" + self._space
-        lines = b"\r\n".join([*(colon.join(field.split(b"\0", 2)[:2]) for field in fields), b""])
+        lines = [field.replace(b"\0", colon, 1).partition(b"\0")[0] + b"\r\n" for field in fields]
         # A folded field comes with bare line feeds, unlike the body.
-        lines = lines.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self.header_size += self._content.write(lines)
+        block = b"".join(lines).replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        self.header_size += self._content.write(block)
         for field in filter(_MAY_BE_EDITED.match, fields):
             name, _, value = field.partition(b"\0")
             lower_name = name.decode("latin-1").rstrip().lower()

@@ -39,6 +39,7 @@ class Wire(aiosmtpd.smtp.SMTP):
         _, name, software = greeting.split(" ", 2)
         loop = asyncio.get_running_loop()
         super().__init__(_NO_HOOKS, hostname=name, ident=software, enable_SMTPUTF8=True, loop=loop)
+        # Naming only our commands keeps out AUTH, STARTTLS and VRFY.
         self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.verbs}
         self.service = service
         self._received: bytearray = self._stream_reader._buffer  # type: ignore[attr-defined]
