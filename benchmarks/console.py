@@ -139,7 +139,7 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
         probability = 1 / (1 + math.exp(-random.gauss(6.5 if is_spam else -6.5, 2.4)))
         verdict = "spam" if probability > 0.9 else "unsure" if probability >= 0.5 else "ham"
         subject, author, extract, strongest = random.choice(models[is_spam])
-        sender, recipients, client, queue_id, _ = _envelope(random)
+        envelope = _envelope(random)
         yield Record(
             moment=moment,
             id=f"{moment // 10**6:011x}{random.getrandbits(36):09x}",
@@ -148,13 +148,13 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
             action="tagged" if verdict == "spam" else "delivered",
             rule=None,
             protocol="smtp",
-            queue_id=queue_id,
-            client=client,
+            queue_id=envelope.queue_id,
+            client=envelope.client_address,
             subject=subject,
             size=random.randrange(1000, 50_000),
-            sender=sender,
+            sender=envelope.sender,
             author=author,
-            recipients=recipients,
+            recipients=envelope.recipients,
             likeness=random.getrandbits(63),
             identity=random.randbytes(16),
             other_verdict="spam" if is_spam ^ (random.random() < 0.02) else "ham",
