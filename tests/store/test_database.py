@@ -183,5 +183,5 @@ def test_postgres_made_under_the_c_locale_works(tmp_path, postgres):
 def test_missing_driver_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
 
-    with pytest.raises(SettingsError, match=r"spamd-filter\[postgres\]"):
+    with pytest.raises(SettingsError, match=r"pip install '\.\[postgres\]'"):
         open_database(Settings(state_dir=tmp_path, database="postgresql:///spamd"))
