@@ -22,7 +22,7 @@ class Doors:
         self._service, self._slot, self._workers = service, slot, board.workers
         self._loop = asyncio.get_running_loop()
         self._adapters: dict[socket.socket, Adapter] = {}
-        self._entering: set[asyncio.Task[None]] = set()
+        self._entering: dict[asyncio.Task[None], object] = {}  # and the session of each
 
     def open(self, listener: socket.socket, adapter: Adapter) -> None:
         listener.setblocking(False)
@@ -37,7 +37,9 @@ class Doors:
         await asyncio.gather(*self._entering)
 
     def count_connections(self) -> int:
-        self._slot.connections = count = len(self._service.sessions) + len(self._entering)
+        sessions = self._service.sessions  # which a session joins a little before it has entered
+        count = len(sessions) + len({*self._entering.values()} - sessions)
+        self._slot.connections = count
         return count
 
     def _knocked(self, listener: socket.socket) -> None:
@@ -73,14 +75,15 @@ class Doors:
             self._service.defer("overload", remedy="raise limits.connections")
             _refuse(connection, adapter)
         else:
-            entering = self._loop.create_task(self._enter(connection, adapter))
-            self._entering.add(entering)
-            entering.add_done_callback(self._entering.discard)
+            session = adapter.session()
+            entering = self._loop.create_task(self._enter(connection, session))
+            self._entering[entering] = session
+            entering.add_done_callback(self._entering.pop)
             self.count_connections()
 
-    async def _enter(self, connection: socket.socket, adapter: Adapter) -> None:
+    async def _enter(self, connection: socket.socket, session: asyncio.Protocol) -> None:
         try:
-            await self._loop.connect_accepted_socket(adapter.session, connection)
+            await self._loop.connect_accepted_socket(lambda: session, connection)
         except OSError:  # the client has gone already
             connection.close()
 

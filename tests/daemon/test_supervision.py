@@ -240,14 +240,15 @@ def test_a_few_lasting_connections_are_shared_among_the_workers(site):
 
 
 def test_connections_past_the_limit_are_told_to_come_back(site):
-    site.configure(limits={"connections": 2}).serve()
-    held = [socket.create_connection(("127.0.0.1", site.smtp_port), 60) for _ in range(3)]
+    site.configure(limits={"connections": 10}).serve()
+    with site.paused("worker"):  # so that each is let in while others are halfway in
+        held = [socket.create_connection(("127.0.0.1", site.smtp_port), 60) for _ in range(11)]
 
     greetings = [connection.recv(100)[:3] for connection in held]
 
     for connection in held:
         connection.close()
-    assert greetings == [b"220", b"220", b"421"]
+    assert greetings == [b"220"] * 10 + [b"421"]
 
 
 def test_the_state_is_private(trained_site, client):
