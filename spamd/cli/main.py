@@ -11,13 +11,13 @@ from argparse import Namespace
 from importlib import import_module
 
 from spamd.cli.arguments.parser import build_parser
+from spamd.cli.numpy_tuning import tune_numpy
 from spamd.errors import SpamdError, describe
 from spamd.text import printable
 
 
 def main() -> int:
-    # Our arrays are small: a pool of BLAS threads would only cost start-up time and memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_numpy()
     gc.disable()  # imports make many objects and no garbage
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115 - None if it was closed
     arguments = build_parser(sys.argv[1:]).parse_command(sys.argv[1:])
