@@ -24,7 +24,7 @@ from spamd.learning.counting import count_now
 from spamd.learning.parallel import map_in_threads
 from spamd.mail.extract import Extract, unpack
 from spamd.settings.schema import Settings
-from spamd.store import counts, ledger
+from spamd.store import counts, ledger, removal
 from spamd.store.bulk import chunks
 from spamd.store.database import Database, DatabaseError
 from spamd.store.ledger import SITE
@@ -91,20 +91,23 @@ def _tokenize(
             yield list(extracts.items())
 
     def tokenize(messages: list[tuple[bytes, bytes]]) -> list[tuple[bytes, Tokens]]:
-        extracts = (_unpacked(packed, database) for _, packed in messages)
+        extracts = (_unpacked(identity, packed, database) for identity, packed in messages)
         tokens = chain.from_iterable(map(tokenizer.tokenize_all, chunks(extracts, AT_ONCE)))
         return list(zip((identity for identity, _ in messages), tokens, strict=True))
 
     return {identity: spool.keep(tokens) for identity, tokens in map_in_threads(tokenize, stored())}
 
 
-def _unpacked(packed: bytes, database: Database) -> Extract:
+def _unpacked(identity: bytes, packed: bytes, database: Database) -> Extract:
     try:
         return unpack(packed)
     except (ZstdError, DecodeError):
+        with database.reading() as connection:
+            batches = {lesson.batch for lesson in removal.on_messages(connection, [identity])}
         raise DatabaseError(
-            f"database {database.name}: a stored message is damaged; "
-            "run spamd restore --force with a backup from before that"
+            f"database {database.name}: a stored message is damaged; run spamd restore --force "
+            f"with an earlier backup, or spamd undo --batch {' '.join(map(str, sorted(batches)))} "
+            "and learn that mail again"
         ) from None
 
 

@@ -77,13 +77,20 @@ def test_rebuild_that_dies_leaves_the_old_model_and_the_next_cleans_up(host, mon
     assert not [name for name in inspect(host.database.engine).get_table_names() if "next" in name]
 
 
-def test_damaged_stored_message_names_the_remedy(new_host):
-    host = new_host().train(2)
+def test_damaged_stored_message_names_a_remedy_that_needs_no_backup(host):
+    host.train(2)
+    batch = host.learn(spam=[SPAM[2]]).batch
+    its_row = tables.messages.c.identity == identity_of(SPAM[2])
     with host.database.writing() as connection:
-        connection.execute(update(tables.messages).values(extract=b"damaged"))
+        connection.execute(update(tables.messages).where(its_row).values(extract=b"damaged"))
 
-    with pytest.raises(DatabaseError, match="spamd restore"):
+    with pytest.raises(DatabaseError, match=f"spamd restore .* spamd undo --batch {batch} and"):
         host.retrain()
+
+    host.undo(batches=[batch])
+    host.learn(spam=[SPAM[2]])
+    host.retrain()
+    assert host.totals() == (3, 2)
 
 
 def test_relabel_after_a_tokenizer_change_keeps_the_counts_right(host, new_host, other_scorer):
