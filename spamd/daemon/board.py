@@ -31,7 +31,7 @@ class Slot(ctypes.Structure):
 class Orders(NamedTuple):
     settings: Settings
     reloads: int = 0
-    poison: tuple[int, ...] = ()
+    suspects: tuple[int, ...] = ()
     """Marks of the messages that a worker was analysing when it died."""
 
 

@@ -1,8 +1,9 @@
-"""One child process, from the supervisor's side: start it, notice its end, start it again."""
+"""A child process, from its parent's side: start it, notice its end, start it again."""
 
 import ctypes
 import os
 import signal
+import socket
 import time
 from collections.abc import Callable
 from typing import NoReturn
@@ -21,6 +22,26 @@ def end_with(parent: int, farewell: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, farewell)
     if os.getppid() != parent:
         os._exit(0)
+
+
+def survives(work: Callable[[], object], seconds: float) -> bool:
+    """Whether a fork gets through `work` in time, be it with an exception."""
+    parent = os.getpid()
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            if (fork := os.fork()) == 0:
+                try:
+                    end_with(parent, signal.SIGKILL)
+                    work()
+                finally:
+                    os._exit(0)
+        ours.settimeout(seconds)
+        try:
+            ours.recv(1)  # returns when the fork has ended, and with it their end
+        except TimeoutError:
+            os.kill(fork, signal.SIGKILL)
+    return os.waitpid(fork, 0)[1] == 0
 
 
 class Child:

@@ -1,17 +1,20 @@
 """Keep poison mail moving: a message that analysis cannot survive passes unscored.
 
 An exception is caught, and a stall is interrupted by a timer. If native code crashes or hangs
-instead, the supervisor finds the message's mark in the worker's slot, and its retry is spared.
+instead, the supervisor finds the message's mark in the worker's slot. The worker may have died of
+something else, so mail with that mark is tried in a fork, and spared only if the fork dies too.
 """
 
 import signal
 import time
+from functools import partial
 from types import FrameType
 
 from xxhash import xxh3_64_intdigest
 
 from spamd import metrics
 from spamd.daemon.board import Board, Slot
+from spamd.daemon.child import survives
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
@@ -32,9 +35,9 @@ class Guard:
 
     def screen(self, raw: bytes, envelope: Envelope) -> Screening:
         mark = _mark(raw)
-        if mark in self._board.orders.poison:
-            return self._unscored("poison", envelope)
         try:
+            if mark in self._board.orders.suspects and self._is_poison(raw, envelope):
+                return self._unscored("poison", envelope)
             screening = self._timed(raw, envelope, mark)
         except Stalled:
             return self._unscored("timeout", envelope)
@@ -52,6 +55,11 @@ class Guard:
             metrics.PROBABILITY.observe(self._probabilities.pop())
         while self._durations:
             metrics.SCAN_DURATION.observe(self._durations.pop())
+
+    def _is_poison(self, raw: bytes, envelope: Envelope) -> bool:
+        self._slot.beat()
+        analysis = partial(self.pipeline.screen, raw, envelope)
+        return not survives(analysis, self._board.settings.limits.analysis_seconds)
 
     def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Screening:
         self._slot.beat()

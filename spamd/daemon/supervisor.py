@@ -20,7 +20,7 @@ from spamd.errors import describe
 from spamd.logs import log
 
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD}
-REMEMBERED_POISON = 10_000
+REMEMBERED_SUSPECTS = 10_000
 GRACE_SECONDS = 5  # beyond a child's own time limit, before it is killed
 
 
@@ -99,9 +99,9 @@ class Supervisor:
         mark = child.slot.analysing
         child.slot.clear()
         if mark:
-            poison = (*self._board.orders.poison, mark)[-REMEMBERED_POISON:]
+            suspects = (*self._board.orders.suspects, mark)[-REMEMBERED_SUSPECTS:]
             try:
-                self._board.post(self._board.orders._replace(poison=poison))
+                self._board.post(self._board.orders._replace(suspects=suspects))
             except OSError as error:
                 log.error("failed", process="supervisor", problem=describe(error))
 

@@ -19,6 +19,9 @@ def read_mail(raw, *options, sound=reading.read_mail):
         pass
     if b"please crash" in raw:
         os.kill(os.getpid(), signal.SIGKILL)
+    if b"please be unlucky" in raw and not os.path.exists(killed := sys.argv[2] + ".killed"):
+        open(killed, "w").close()
+        os.kill(os.getpid(), signal.SIGKILL)
     if b"please hang" in raw:  # as native code does, deaf to the timer
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
         time.sleep(1000)
@@ -53,6 +56,20 @@ def test_mail_that_takes_its_worker_down_passes_on_the_retry(fragile, client, wi
 
     assert client.verdict(sample.ham(70)) == "ham"
     assert fragile.metric("spamd_unscored_total", reason="poison") == 1
+    assert len(fragile.events("died")) == 1
+
+
+def test_mail_that_was_in_hand_when_its_worker_was_killed_is_scored_on_the_retry(fragile, client):
+    bystander = sample.spam(70) + b"please be unlucky\r\n"
+
+    assert client.verdict(bystander) is None
+    assert client.verdict(bystander) == "spam"
+
+
+def test_poison_in_a_header_spares_no_other_mail_with_that_body(fragile, client):
+    assert client.verdict(b"X-Wish: please crash\r\n" + sample.spam(70)) is None
+
+    assert client.verdict(sample.spam(70)) == "spam"
 
 
 def test_a_damaged_snapshot_leaves_the_last_good_model_in_use(trained_site, client):
