@@ -32,6 +32,7 @@ def survives(work: Callable[[], object], seconds: float) -> bool:
         with theirs:
             if (fork := os.fork()) == 0:
                 try:
+                    signal.set_wakeup_fd(-1)  # or our signals would reach the parent's event loop
                     end_with(parent, signal.SIGKILL)
                     work()
                 finally:

@@ -21,6 +21,9 @@ from spamd.filtering.pipeline import Pipeline
 from spamd.logs import log
 from spamd.mail.header import EMPTY_LINE
 
+# A trial holds up the worker, so a failed one stands for this many times as long as it took.
+RESPITE = 60
+
 
 class Stalled(BaseException):
     """Not an Exception, so that no handler inside the analysis swallows it."""
@@ -31,12 +34,13 @@ class Guard:
         self.pipeline, self._board, self._slot = pipeline, board, slot
         self._probabilities: list[float] = []
         self._durations: list[float] = []
+        self._next_trials: dict[int, float] = {}  # by mark
         signal.signal(signal.SIGALRM, self._interrupt)
 
     def screen(self, raw: bytes, envelope: Envelope) -> Screening:
         mark = _mark(raw)
         try:
-            if mark in self._board.orders.suspects and self._is_poison(raw, envelope):
+            if mark in self._board.orders.suspects and self._is_poison(raw, envelope, mark):
                 return self._unscored("poison", envelope)
             screening = self._timed(raw, envelope, mark)
         except Stalled:
@@ -56,10 +60,15 @@ class Guard:
         while self._durations:
             metrics.SCAN_DURATION.observe(self._durations.pop())
 
-    def _is_poison(self, raw: bytes, envelope: Envelope) -> bool:
+    def _is_poison(self, raw: bytes, envelope: Envelope, mark: int) -> bool:
+        if (start := time.monotonic()) < self._next_trials.get(mark, 0):
+            return True
         self._slot.beat()
         analysis = partial(self.pipeline.screen, raw, envelope)
-        return not survives(analysis, self._board.settings.limits.analysis_seconds)
+        if survives(analysis, self._board.settings.limits.analysis_seconds):
+            return False
+        self._next_trials[mark] = start + RESPITE * (time.monotonic() - start)
+        return True
 
     def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Screening:
         self._slot.beat()

@@ -23,6 +23,7 @@ def read_mail(raw, *options, sound=reading.read_mail):
         open(killed, "w").close()
         os.kill(os.getpid(), signal.SIGKILL)
     if b"please hang" in raw:  # as native code does, deaf to the timer
+        os.write(2, b'{"event": "hanging"}\\n')
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
         time.sleep(1000)
     return sound(raw, *options)
@@ -57,6 +58,15 @@ def test_mail_that_takes_its_worker_down_passes_on_the_retry(fragile, client, wi
     assert client.verdict(sample.ham(70)) == "ham"
     assert fragile.metric("spamd_unscored_total", reason="poison") == 1
     assert len(fragile.events("died")) == 1
+
+
+def test_copies_of_mail_that_hangs_analysis_hold_a_worker_up_only_once(fragile, client):
+    poison = sample.ham(70) + b"please hang\r\n"
+    assert client.verdict(poison) is None
+
+    assert [client.verdict(poison) for _ in range(5)] == ["unscored"] * 5
+
+    assert len(fragile.events("hanging")) == 2  # the worker, and one trial
 
 
 def test_mail_that_was_in_hand_when_its_worker_was_killed_is_scored_on_the_retry(fragile, client):
