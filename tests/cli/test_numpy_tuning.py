@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from spamd.cli.numpy_tuning import tune_numpy
@@ -40,3 +44,12 @@ def test_the_operators_choice_stands(tuned, name):
     chosen = {name: "X86_V4", "OPENBLAS_NUM_THREADS": "4"}
 
     assert tuned(ZEN_4, **chosen) == chosen
+
+
+def test_numpy_takes_the_tuning_for_this_processor_without_a_warning():
+    program = "from spamd.cli.numpy_tuning import tune_numpy; tune_numpy(); import numpy"
+    untuned = {name: value for name, value in os.environ.items() if not name.startswith("NPY_")}
+
+    done = subprocess.run([sys.executable, "-Werror", "-c", program], env=untuned)
+
+    assert done.returncode == 0
