@@ -8,10 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
-from msgspec import DecodeError
 from msgspec.structs import replace
 from sqlalchemy import Connection
-from zstandard import ZstdError
 
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.token_spool import TokenSpool
@@ -22,9 +20,9 @@ from spamd.bayes.vetting import rebuild_with_users
 from spamd.files import private_folder
 from spamd.learning.counting import count_now
 from spamd.learning.parallel import map_in_threads
-from spamd.mail.extract import Extract, unpack
+from spamd.mail.extract import unpack
 from spamd.settings.schema import Settings
-from spamd.store import counts, ledger, removal
+from spamd.store import counts, ledger
 from spamd.store.bulk import chunks
 from spamd.store.database import Database, DatabaseError
 from spamd.store.ledger import SITE
@@ -91,24 +89,11 @@ def _tokenize(
             yield list(extracts.items())
 
     def tokenize(messages: list[tuple[bytes, bytes]]) -> list[tuple[bytes, Tokens]]:
-        extracts = (_unpacked(identity, packed, database) for identity, packed in messages)
+        extracts = (unpack(packed) for _, packed in messages)
         tokens = chain.from_iterable(map(tokenizer.tokenize_all, chunks(extracts, AT_ONCE)))
         return list(zip((identity for identity, _ in messages), tokens, strict=True))
 
     return {identity: spool.keep(tokens) for identity, tokens in map_in_threads(tokenize, stored())}
-
-
-def _unpacked(identity: bytes, packed: bytes, database: Database) -> Extract:
-    try:
-        return unpack(packed)
-    except (ZstdError, DecodeError):
-        with database.reading() as connection:
-            batches = {lesson.batch for lesson in removal.on_messages(connection, [identity])}
-        raise DatabaseError(
-            f"database {database.name}: a stored message is damaged; run spamd restore --force "
-            f"with an earlier backup, or spamd undo --batch {' '.join(map(str, sorted(batches)))} "
-            "and learn that mail again"
-        ) from None
 
 
 def _examples(

@@ -18,6 +18,7 @@ from spamd.filtering.users import user_of
 from spamd.learning.counting import count_now
 from spamd.learning.lesson import Lesson, Taught
 from spamd.learning.parallel import map_in_forks
+from spamd.mail.extract import DamagedError, unpack
 from spamd.settings.schema import Settings
 from spamd.store import ledger, removal
 from spamd.store.bulk import chunks
@@ -97,6 +98,18 @@ class Teacher:
             return [lesson for lesson in found if user is None or lesson.scope == scope]
 
         return len({lesson.identity for lesson in self._remove(choose)})
+
+    def forget_damaged(self) -> int:
+        """Drop everyone's lessons on the messages that cannot be read. Returns on how many."""
+        damaged = []
+        with self._database.reading() as connection:
+            for chunk in chunks(ledger.all_identities(connection)):
+                for identity, packed in ledger.extracts(connection, chunk).items():
+                    try:
+                        unpack(packed)
+                    except DamagedError:
+                        damaged.append(identity)
+        return self.forget(damaged)
 
     def undo(self, selection: Selection, *, dry_run: bool = False) -> int:
         """Drop whole batches; a label that one replaced stands again. Returns how many lessons."""

@@ -9,6 +9,7 @@ import threading
 import msgspec
 import zstandard
 
+from spamd.errors import SpamdError
 from spamd.mail.authentication import Authentication
 
 
@@ -48,11 +49,15 @@ class Extract(msgspec.Struct, omit_defaults=True):
     authentication: Authentication | None = None
 
 
+class DamagedError(SpamdError):
+    """A packed extract is not what was stored."""
+
+
 class _Zstandard(threading.local):
     """Making these takes as long as using them, and threads cannot share them."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -65,4 +70,10 @@ def pack(extract: Extract) -> bytes:
 
 
 def unpack(packed: bytes) -> Extract:
-    return _DECODER.decode(_ZSTANDARD.decompress(packed))
+    try:
+        return _DECODER.decode(_ZSTANDARD.decompress(packed))
+    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeError):
+        raise DamagedError(
+            "a message in the database is damaged; if that stops learning, "
+            "run spamd retrain --forget-damaged, or restore an earlier backup"
+        ) from None

@@ -90,6 +90,10 @@ def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes,
     return {row.identity: row.extract for query in queries for row in connection.execute(query)}
 
 
+def all_identities(connection: Connection) -> Sequence[bytes]:
+    return connection.scalars(select(messages.c.identity)).all()
+
+
 def single_site_lessons(connection: Connection, after: int) -> list[Entry]:
     """Oldest first."""
     query = _entries().where(lessons.c.scope == SITE, lessons.c.id > after, ~lessons.c.bulk)

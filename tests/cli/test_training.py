@@ -163,3 +163,17 @@ def test_root_leaves_files_that_the_service_user_can_write(site):
     site.train().run("learn", "--user", "sales", "--spam", stdin=SPAM[100], cwd="/")
 
     assert {path.stat().st_uid for path in site.state_dir.rglob("*")} == {65534}
+
+
+@pytest.mark.parametrize("user", [(), ("--user", "office")])
+def test_a_damaged_lesson_names_a_remedy_that_keeps_the_others(site, user):
+    site.run("learn", *user, "--spam", site.save("junk", SPAM[:3]))
+    with closing(sqlite3.connect(site.state_dir / "spamd.db")) as database, database:
+        database.execute("UPDATE messages SET extract = x'00' WHERE rowid = 1")
+
+    done = site.run("learn", *user, "--ham", site.save("inbox", HAM[:1]), check=False)
+
+    (complaint,) = done.stderr.decode().splitlines()
+    assert "spamd retrain --forget-damaged" in complaint
+    assert b"Forgot 1 damaged message." in site.run("retrain", "--forget-damaged").stdout
+    assert totals(site, *user) == (2, 1)

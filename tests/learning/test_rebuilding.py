@@ -4,10 +4,10 @@ from sqlalchemy import inspect, update
 from spamd.bayes.snapshot import BASE, OVERLAY
 from spamd.learning import rebuilding
 from spamd.learning.lesson import identity_of
+from spamd.mail.extract import DamagedError
 from spamd.settings.learning import LearningSettings
 from spamd.settings.scorer import ScorerSettings
 from spamd.store import counts, tables
-from spamd.store.database import DatabaseError
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 
@@ -77,20 +77,19 @@ def test_rebuild_that_dies_leaves_the_old_model_and_the_next_cleans_up(host, mon
     assert not [name for name in inspect(host.database.engine).get_table_names() if "next" in name]
 
 
-def test_damaged_stored_message_names_a_remedy_that_needs_no_backup(host):
-    host.train(2)
-    batch = host.learn(spam=[SPAM[2]]).batch
-    its_row = tables.messages.c.identity == identity_of(SPAM[2])
+def test_only_the_damaged_messages_are_forgotten_and_they_can_be_learned_again(host):
+    host.train(5).learn(spam=[SPAM[5]], user="office")
+    rows = tables.messages.c.identity.in_(map(identity_of, [HAM[0], SPAM[5]]))
     with host.database.writing() as connection:
-        connection.execute(update(tables.messages).where(its_row).values(extract=b"damaged"))
-
-    with pytest.raises(DatabaseError, match=f"spamd restore .* spamd undo --batch {batch} and"):
+        connection.execute(update(tables.messages).where(rows).values(extract=b"damaged"))
+    with pytest.raises(DamagedError):
         host.retrain()
 
-    host.undo(batches=[batch])
-    host.learn(spam=[SPAM[2]])
+    assert host.teacher.forget_damaged() == 2
+
     host.retrain()
-    assert host.totals() == (3, 2)
+    assert host.totals() == (5, 4)
+    assert host.learn(ham=[HAM[0]]).learned == 1
 
 
 def test_relabel_after_a_tokenizer_change_keeps_the_counts_right(host, new_host, other_scorer):

@@ -63,7 +63,11 @@ def _add_upkeep(commands: Commands) -> None:
     status.add_user("show this user's lessons")
     status.add_json()
 
-    commands.add("retrain", "expire old lessons and rebuild the model from the rest").add_json()
+    retrain = commands.add("retrain", "expire old lessons and rebuild the model from the rest")
+    retrain.add_argument(
+        "--forget-damaged", action="store_true", help="first drop lessons that cannot be read"
+    )
+    retrain.add_json()
 
     backup = commands.add("backup", "write all lessons to a file, for either kind of database")
     backup.add_argument("file", metavar="FILE", help="- for standard output")

@@ -12,11 +12,15 @@ from spamd.text import counted
 
 def run(arguments: Namespace, settings: Settings) -> None:
     with open_database(settings) as database:
-        trainer = Trainer(settings, database)
+        teacher, trainer = Teacher(settings, database), Trainer(settings, database)
+        damaged = teacher.forget_damaged() if arguments.forget_damaged else 0
         expired = trainer.expire()
         trainer.publish(trainer.rebuild(always=True))
-        spam, ham, tokens, *_ = Teacher(settings, database).status()
+        spam, ham, tokens, *_ = teacher.status()
     if arguments.json:
-        say_json({"spam": spam, "ham": ham, "tokens": tokens, "expired": expired})
-    else:
-        say(f"Rebuilt from {spam:,} spam and {ham:,} ham; {counted(expired, 'lesson')} expired.")
+        results = {"spam": spam, "ham": ham, "tokens": tokens, "expired": expired}
+        say_json(results | {"damaged": damaged})
+        return
+    if arguments.forget_damaged:
+        say(f"Forgot {counted(damaged, 'damaged message')}.")
+    say(f"Rebuilt from {spam:,} spam and {ham:,} ham; {counted(expired, 'lesson')} expired.")
