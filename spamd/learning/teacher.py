@@ -103,12 +103,11 @@ class Teacher:
         """Drop everyone's lessons on the messages that cannot be read. Returns on how many."""
         damaged = []
         with self._database.reading() as connection:
-            for chunk in chunks(ledger.all_identities(connection)):
-                for identity, packed in ledger.extracts(connection, chunk).items():
-                    try:
-                        unpack(packed)
-                    except DamagedError:
-                        damaged.append(identity)
+            for identity, packed in ledger.all_extracts(connection):
+                try:
+                    unpack(packed)
+                except DamagedError:
+                    damaged.append(identity)
         return self.forget(damaged)
 
     def undo(self, selection: Selection, *, dry_run: bool = False) -> int:

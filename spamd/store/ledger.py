@@ -1,7 +1,7 @@
 """Add lessons to the ledger, and read the ones that stand."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, exists, func, select
@@ -90,8 +90,10 @@ def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes,
     return {row.identity: row.extract for query in queries for row in connection.execute(query)}
 
 
-def all_identities(connection: Connection) -> Sequence[bytes]:
-    return connection.scalars(select(messages.c.identity)).all()
+def all_extracts(connection: Connection) -> Iterator[tuple[bytes, bytes]]:
+    """Each with its identity, fetched a part at a time."""
+    rows = connection.execute(select(messages).execution_options(yield_per=1000))
+    return ((row.identity, row.extract) for row in rows)
 
 
 def single_site_lessons(connection: Connection, after: int) -> list[Entry]:
