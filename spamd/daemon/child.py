@@ -24,8 +24,8 @@ def end_with(parent: int, farewell: int) -> None:
         os._exit(0)
 
 
-def survives(work: Callable[[], object], seconds: float) -> bool:
-    """Whether a fork gets through `work` in time, be it with an exception."""
+def finishes_in_fork(work: Callable[[], object], seconds: float) -> bool:
+    """Do `work` where a crash or a hang does no harm. Says whether it returned in time."""
     parent = os.getpid()
     ours, theirs = socket.socketpair()
     with ours:
@@ -35,8 +35,9 @@ def survives(work: Callable[[], object], seconds: float) -> bool:
                     signal.set_wakeup_fd(-1)  # or our signals would reach the parent's event loop
                     end_with(parent, signal.SIGKILL)
                     work()
-                finally:
                     os._exit(0)
+                finally:
+                    os._exit(1)
         ours.settimeout(seconds)
         try:
             ours.recv(1)  # returns when the fork has ended, and with it their end

@@ -7,14 +7,14 @@ something else, so mail with that mark is tried in a fork, and spared only if th
 
 import signal
 import time
-from functools import partial
+from contextlib import suppress
 from types import FrameType
 
 from xxhash import xxh3_64_intdigest
 
 from spamd import metrics
 from spamd.daemon.board import Board, Slot
-from spamd.daemon.child import survives
+from spamd.daemon.child import finishes_in_fork
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
@@ -61,11 +61,14 @@ class Guard:
             metrics.SCAN_DURATION.observe(self._durations.pop())
 
     def _is_poison(self, raw: bytes, envelope: Envelope, mark: int) -> bool:
+        def analyse() -> None:
+            with suppress(Exception):  # which the worker can catch for itself
+                self.pipeline.screen(raw, envelope)
+
         if (start := time.monotonic()) < self._next_trials.get(mark, 0):
             return True
         self._slot.beat()
-        analysis = partial(self.pipeline.screen, raw, envelope)
-        if survives(analysis, self._board.settings.limits.analysis_seconds):
+        if finishes_in_fork(analyse, self._board.settings.limits.analysis_seconds):
             return False
         self._next_trials[mark] = start + RESPITE * (time.monotonic() - start)
         return True

@@ -1,10 +1,11 @@
 """What `spamd filter` does without a daemon: score from the state folder by itself."""
 
 import os
-import signal
-from typing import BinaryIO, NoReturn
+from functools import partial
+from typing import BinaryIO
 
 from spamd.cli.output import warn
+from spamd.daemon.child import finishes_in_fork
 from spamd.errors import describe
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
@@ -21,26 +22,21 @@ def tag_alone(settings: Settings, raw: bytes, user: str | None) -> bytes:
     """
     pipeline, envelope = Pipeline.open(settings), Envelope(recipients=[user] if user else [])
     with os.fdopen(os.memfd_create("tagged"), "w+b") as tagged:
-        if not (child := os.fork()):
-            _analyse(pipeline, raw, envelope, tagged)
-        if os.waitpid(child, 0)[1] == 0:
+        analyse = partial(_analyse, pipeline, raw, envelope, tagged)
+        if finishes_in_fork(analyse, settings.limits.analysis_seconds):
             tagged.seek(0)
             return tagged.read()
     warn("this message could not be analysed, and passes unscored")
     return b"".join(_tagged(raw, pipeline.unscored(envelope), settings))
 
 
-def _analyse(pipeline: Pipeline, raw: bytes, envelope: Envelope, tagged: BinaryIO) -> NoReturn:
+def _analyse(pipeline: Pipeline, raw: bytes, envelope: Envelope, tagged: BinaryIO) -> None:
     try:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends native code too
-        signal.setitimer(signal.ITIMER_REAL, pipeline.settings.limits.analysis_seconds)
         tagged.writelines(_tagged(raw, pipeline.screen(raw, envelope), pipeline.settings))
         tagged.flush()
-        os._exit(0)
     except Exception as error:
         warn(describe(error))
-    finally:
-        os._exit(1)
+        raise
 
 
 def _tagged(raw: bytes, screening: Screening, settings: Settings) -> tuple[bytes, memoryview]:
