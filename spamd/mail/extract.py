@@ -58,7 +58,7 @@ class _Zstandard(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        self.stream = zstandard.ZstdDecompressor().decompressobj
 
 
 _ZSTANDARD = _Zstandard()
@@ -71,7 +71,8 @@ def pack(extract: Extract) -> bytes:
 
 def unpack(packed: bytes) -> Extract:
     try:
-        return _DECODER.decode(_ZSTANDARD.decompress(packed))
+        # As a stream, or a damaged size field would have us allocate whatever it says.
+        return _DECODER.decode(_ZSTANDARD.stream().decompress(packed))
     except (zstandard.ZstdError, msgspec.DecodeError, UnicodeError):
         raise DamagedError(
             "a message in the database is damaged; if that stops learning, "

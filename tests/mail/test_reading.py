@@ -2,12 +2,13 @@
 
 import base64
 import quopri
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamd.mail.extract import Attachment, Extract, pack, unpack
+from spamd.mail.extract import Attachment, DamagedError, Extract, pack, unpack
 from spamd.mail.reading import read_mail
 from tests.support import recent_mail
 from tests.support.recent_mail import CHAT, PITCH
@@ -246,3 +247,16 @@ def test_any_bytes_give_an_extract_that_can_be_stored(raw):
 
     assert unpack(pack(extract)) == extract
     assert "\0" not in extract.subject + extract.sender + extract.text + extract.header
+
+
+@pytest.mark.parametrize("words", [3, 300])
+def test_any_damaged_byte_of_a_packed_extract_is_noticed_or_harmless(words):
+    extract = Extract(subject="Minutes", text=" ".join(f"item{n % 9}" for n in range(words)))
+    packed = pack(extract)
+
+    for place in range(len(packed)):
+        for byte in range(256):
+            with suppress(DamagedError):
+                assert unpack(packed[:place] + bytes([byte]) + packed[place + 1 :]) == extract
+
+    assert unpack(packed) == extract
