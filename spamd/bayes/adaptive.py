@@ -106,7 +106,7 @@ def _frequencies(lessons: int) -> Floats:
     return counts / lessons
 
 
-class Ballot(Struct, frozen=True):
+class CountEvidence(Struct, frozen=True):
     """What the counts say of one or more messages. Training does not change it."""
 
     scale: Scale
@@ -119,7 +119,7 @@ class Ballot(Struct, frozen=True):
 
     @classmethod
     def of(cls, messages: Sequence[Tokens], spam: Counts, ham: Counts, scale: Scale) -> Self:
-        """The counts are those of all the messages' tokens, end to end."""
+        """Weigh the counts of the messages' tokens, which `spam` and `ham` hold end to end."""
         places = [tokens.places for tokens in messages]
         bins = np.concatenate(places, dtype=np.intp)
         if (count := len(places)) > 1:
@@ -133,10 +133,10 @@ class Ballot(Struct, frozen=True):
         shares = CORRECTIONS / np.sqrt(totals[:, None, :, 0])
         return cls(scale, bins, evidence, strengths, totals, votes, shares)
 
-    def only(self, number: int, tokens: slice) -> "Ballot":
-        """That of one message, given its number and where its tokens lie."""
+    def only(self, number: int, tokens: slice) -> "CountEvidence":
+        """Cut out one message's evidence, given its number and where its tokens lie."""
         message = slice(number, number + 1)
-        return Ballot(
+        return CountEvidence(
             scale=self.scale,
             bins=self.bins[tokens] - number * _BINS,
             evidence=self.evidence[tokens],
@@ -153,14 +153,14 @@ def _by_place(values: Floats, bins: Indexes, messages: int) -> Floats:
     return sums.reshape(messages, -1, PLACES)
 
 
-class Weighing:
-    """The margins of a ballot's messages, once their tokens' weights are added."""
+class Margins:
+    """The margin of each message: its counts' evidence plus its tokens' learned weights."""
 
-    def __init__(self, ballot: Ballot, weights: Floats) -> None:
-        self._ballot = ballot
-        self._corrections = corrections = ballot.strengths * weights
-        by_place = ballot.shares @ _by_place(corrections, ballot.bins, len(ballot.votes))
-        margins = by_place[:, 0].dot(_PASSAGES) + ballot.votes
+    def __init__(self, counted: CountEvidence, weights: Floats) -> None:
+        self._counted = counted
+        self._corrections = corrections = counted.strengths * weights
+        by_place = counted.shares @ _by_place(corrections, counted.bins, len(counted.votes))
+        margins = by_place[:, 0].dot(_PASSAGES) + counted.votes
         self._passages = margins.argmax(1)
         self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
@@ -170,11 +170,11 @@ class Weighing:
 
     @cached_property
     def _contributions(self) -> Floats:
-        ballot, scale = self._ballot, self._ballot.scale
+        counted, scale = self._counted, self._counted.scale
         passages = self._passages * np.greater(self.margins, scale.even)
-        totals = ballot.totals[np.arange(len(passages)), :, passages]
-        votes = self._by_token(scale.votes / totals, passages) * ballot.evidence
-        corrections = self._by_token(ballot.shares[:, 0], passages) * self._corrections
+        totals = counted.totals[np.arange(len(passages)), :, passages]
+        votes = self._by_token(scale.votes / totals, passages) * counted.evidence
+        corrections = self._by_token(counted.shares[:, 0], passages) * self._corrections
         return scale.slope * (votes + corrections)
 
     def step_to(self, margin: float) -> Floats:
@@ -183,10 +183,12 @@ class Weighing:
         It is the passive-aggressive step of Crammer and others (JMLR 7, 2006).
         """
         (now,) = self.margins
-        inputs = self._by_token(self._ballot.shares[:, 0], self._passages) * self._ballot.strengths
+        inputs = (
+            self._by_token(self._counted.shares[:, 0], self._passages) * self._counted.strengths
+        )
         return inputs * ((margin - now) / (CAUTION + float(inputs.dot(inputs))))
 
     def _by_token(self, by_kind: Floats, passages: Indexes) -> Floats:
         """Each token's value, or 0 if it lies outside its message's passage."""
         by_place: Floats = by_kind[..., None] * _COVERED.take(passages, 0)
-        return by_place.take(self._ballot.bins)
+        return by_place.take(self._counted.bins)

@@ -1,15 +1,19 @@
-"""Score a message's tokens by the chosen method, and remember which tokens decided."""
+"""Score a message's tokens by the chosen method, and name the tokens that decided."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from spamd.bayes.adaptive import Ballot, Floats, Weighing, scale_for
+from spamd.bayes.adaptive import CountEvidence, Floats, Margins, scale_for
+from spamd.bayes.bayes_rule import naive_bayes
 from spamd.bayes.model import Model, Rows
+from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.tokens import Ids, Tokens, spans
+from spamd.mail.extract import Extract
 from spamd.settings.scorer import ScorerSettings
 
 # The packed form of `Score.strongest`. The history stores it, so it must not change.
@@ -42,28 +46,54 @@ class Score(Struct, frozen=True):
 
 
 def score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Score:
-    """How likely the message is spam."""
+    """Score one message by the method that `settings` names."""
     return score_all(model, [tokens], settings)[0]
 
 
 def score_all(model: Model, messages: Sequence[Tokens], settings: ScorerSettings) -> list[Score]:
-    """The same for several at once, which is quicker."""
+    """Score several messages in one pass, which is quicker than one by one."""
     if settings.method == "adaptive":
         return _adaptive_scores(model, messages)
-    from spamd.bayes.classic import classic_score  # which needs Score from here
-
-    return [classic_score(model, tokens, settings) for tokens in messages]
+    return [_classic_score(model, tokens, settings) for tokens in messages]
 
 
 def adaptive_score(model: Model, tokens: Tokens) -> Score:
     return _adaptive_scores(model, [tokens])[0]
 
 
+def _classic_score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Score:
+    log_odds, ids, rows, ratios = naive_bayes(model, tokens, settings)
+    return Score(log_odds, ids, partial(np.log, ratios), rows)
+
+
 def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     rows = model.lookup(np.concatenate([tokens.ids for tokens in messages]))
     scale = scale_for(model.summary.spam, model.summary.ham)
-    weighing = Weighing(Ballot.of(messages, rows["spam"], rows["ham"], scale), rows["weight"])
+    weighed = Margins(CountEvidence.of(messages, rows["spam"], rows["ham"], scale), rows["weight"])
     return [
-        Score(scale.log_odds(margin), tokens.ids, partial(weighing.contributions, own), rows[own])
-        for tokens, margin, own in zip(messages, weighing.margins, spans(messages), strict=True)
+        Score(scale.log_odds(margin), tokens.ids, partial(weighed.contributions, own), rows[own])
+        for tokens, margin, own in zip(messages, weighed.margins, spans(messages), strict=True)
     ]
+
+
+class Clue(NamedTuple):
+    view: str
+    token: str
+    weight: float  # in log odds: above zero speaks for spam
+    spam: int  # lessons that held the token
+    ham: int
+
+
+def clues(tokenizer: Tokenizer, extract: Extract, strongest: bytes) -> list[Clue]:
+    """The tokens of `Score.strongest`, the strongest first.
+
+    The model keeps no text, so it is found in the message again. Left out are tokens that had no
+    effect, and those that a changed tokenizer no longer finds.
+    """
+    spelling = {token.id: token for token in tokenizer.spell(extract)}
+    found = [
+        Clue(spelling[token].view, spelling[token].text, weight, spam, ham)
+        for token, weight, spam, ham in np.frombuffer(strongest, DECIDER).tolist()
+        if weight and token in spelling
+    ]
+    return sorted(found, key=lambda clue: -abs(clue.weight))

@@ -11,8 +11,16 @@ import msgspec
 import numpy as np
 
 from spamd.bayes.model import Model, Summary
-from spamd.bayes.perfect_hash import PerfectHash, bucket_count, slot_count
-from spamd.bayes.table import ROW, HashedTable, Rows, SortedTable, Table
+from spamd.bayes.table import (
+    ROW,
+    HashedTable,
+    PerfectHash,
+    Rows,
+    SortedTable,
+    Table,
+    bucket_count,
+    slot_count,
+)
 from spamd.bayes.tokens import Ids
 from spamd.errors import SpamdError, describe
 from spamd.files import replacing

@@ -18,6 +18,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.bayes.features import (
+    FIELD_BYTES,
+    PIECE_BYTES,
+    TRAIT_BYTES,
+    WORD_BYTES,
+    Vocabulary,
+    header_view,
+    text_view,
+)
 from spamd.bayes.tokens import (
     HASH_BITS,
     ID_BITS,
@@ -30,15 +39,6 @@ from spamd.bayes.tokens import (
     operand,
     run_starts,
 )
-from spamd.bayes.views import (
-    FIELD_BYTES,
-    PIECE_BYTES,
-    TRAIT_BYTES,
-    WORD_BYTES,
-    header_view,
-    text_view,
-)
-from spamd.bayes.vocabulary import Vocabulary
 from spamd.mail.extract import Extract
 from spamd.settings.scorer import ScorerSettings
 
@@ -108,7 +108,7 @@ class Tokenizer:
         return self.tokenize_all([extract])[0]
 
     def tokenize_all(self, extracts: Sequence[Extract]) -> list[Tokens]:
-        """Of one message up to AT_ONCE."""
+        """Tokenize up to AT_ONCE messages in one pass."""
         keys = _keys([*map(self._text, extracts)], [*map(header_view, extracts)])
         keys.sort()
         keys = keys.take(run_starts(keys >> _PLACE_BITS))

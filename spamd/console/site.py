@@ -11,7 +11,7 @@ from flask import current_app, flash, redirect, request
 from werkzeug import Response
 
 from spamd import metrics
-from spamd.bayes.clues import Clue, clues
+from spamd.bayes.scoring import Clue, clues
 from spamd.bayes.snapshot import SnapshotError
 from spamd.console.login import Login
 from spamd.console.throttle import Throttle

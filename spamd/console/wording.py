@@ -8,7 +8,7 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from spamd.bayes.clues import Clue
+from spamd.bayes.scoring import Clue
 from spamd.mail.extract import Attachment
 from spamd.text import printable
 

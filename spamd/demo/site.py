@@ -17,7 +17,7 @@ from smtplib import SMTP
 from aiosmtpd.controller import UnixSocketController
 from aiosmtpd.smtp import Envelope as Mail
 
-from spamd.bayes.clues import Clue, clues
+from spamd.bayes.scoring import Clue, clues
 from spamd.demo.sample import RECIPIENT
 from spamd.errors import SpamdError
 from spamd.filtering.envelope import Envelope

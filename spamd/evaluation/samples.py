@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from spamd.bayes.token_spool import TokenSpool
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.bayes.training import Example
+from spamd.bayes.training import Example, TokenSpool
 from spamd.evaluation.arrival import arrival_order, arrival_time
 from spamd.mail.identity import identity, original
 from spamd.mail.reading import read_mail

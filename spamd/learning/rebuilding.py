@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from spamd.bayes.model import Model, Summary
-from spamd.bayes.token_spool import TokenSpool
 from spamd.bayes.tokenizer import AT_ONCE, Tokenizer
 from spamd.bayes.tokens import Tokens
-from spamd.bayes.training import Example
+from spamd.bayes.training import Example, TokenSpool
 from spamd.bayes.vetting import rebuild_with_users
 from spamd.files import private_folder
 from spamd.learning.counting import count_now

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spamd.bayes.clues import Clue, clues
+from spamd.bayes.scoring import Clue, clues
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
 from spamd.filtering.users import user_of

@@ -5,10 +5,9 @@ import pytest
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
-from spamd.bayes.classic import odds
-from spamd.bayes.clues import clues
+from spamd.bayes.bayes_rule import odds
 from spamd.bayes.model import Model
-from spamd.bayes.scoring import score
+from spamd.bayes.scoring import clues, score
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.training import Example, learn_one, rebuild
 from spamd.demo import sample

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import astuple
 
-from spamd.bayes.token_spool import TokenSpool
+from spamd.bayes.training import TokenSpool
 from spamd.demo import sample
 from tests.support.lessons import tokens_of
 

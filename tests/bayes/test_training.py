@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from spamd.bayes import counts
+from spamd.bayes import training
 from spamd.bayes.model import ROW, Model, Summary
 from spamd.bayes.training import learn_one
 from spamd.demo import sample
@@ -51,7 +51,7 @@ def test_a_rebuild_is_the_same_in_any_order(model, seed):
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
 def test_a_rebuild_counts_each_token_once_for_each_lesson(monkeypatch, batch):
-    monkeypatch.setattr(counts, "BATCH", batch)
+    monkeypatch.setattr(training, "COUNTED_AT_ONCE", batch)
     examples = LESSONS + taught([b""], True)
     assert_counts(model_of(examples), examples)
 

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from spamd.bayes.features import Vocabulary
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.bayes.vocabulary import Vocabulary
 from spamd.errors import SettingsError
 from spamd.mail.reading import read_mail
 from spamd.settings.scorer import ScorerSettings

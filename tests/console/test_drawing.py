@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from spamd.bayes.clues import Clue
+from spamd.bayes.scoring import Clue
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.console import charts, wording
 from spamd.mail.reading import read_mail

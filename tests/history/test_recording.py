@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from spamd.bayes.clues import clues
+from spamd.bayes.scoring import clues
 from spamd.demo import sample
 from spamd.filtering.decision import Action
 from spamd.filtering.envelope import Envelope

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from spamd.bayes.classic import odds
-from spamd.bayes.clues import Clue, clues
+from spamd.bayes.bayes_rule import odds
+from spamd.bayes.scoring import Clue, clues
 from spamd.bayes.tokenizer import AT_ONCE
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.cli.reading import Reading

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spamd.bayes.clues import Clue
+from spamd.bayes.scoring import Clue
 from spamd.cli.output import say
 from spamd.demo import sample
 from spamd.demo.arrivals import ARRIVALS
