@@ -5,14 +5,9 @@ Nothing is verified here. Whatever is malformed or ambiguous vouches for nobody.
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-import msgspec
-
+from spamd.mail.extract import Authentication, Extract, Result
 from spamd.mail.header import skip_envelope_lines
-
-if TYPE_CHECKING:
-    from spamd.mail.extract import Extract
 
 MAX_BYTES = 32 * 1024
 MAX_RESULTS = 32
@@ -44,50 +39,6 @@ _ADDRESS = r'[^\s<>@,;:"]+@[^\s<>@,;:"]+'
 _MAILBOX = re.compile(rf'(?:{_QUOTED}|[^<>@,;:"]++)*+<({_ADDRESS})>|({_ADDRESS})')
 
 
-class Result(msgspec.Struct, array_like=True, frozen=True):
-    """One check, such as ("dkim", "pass", "example.com"). The domain may be empty."""
-
-    method: str
-    outcome: str
-    domain: str
-
-
-class Authentication(msgspec.Struct, frozen=True):
-    results: tuple[Result, ...] = ()
-
-    @property
-    def spf(self) -> str:
-        return self._outcome("spf")
-
-    @property
-    def dkim(self) -> str:
-        return self._outcome("dkim")
-
-    @property
-    def dmarc(self) -> str:
-        return self._outcome("dmarc")
-
-    def vouches_for(self, domain: str) -> bool:
-        """Whether DMARC passed for `domain`, or DKIM or SPF for it or a domain above it.
-
-        A pass for a domain below it does not count: that may be a customer's, and only DMARC
-        knows whether the owner allows it. A DMARC failure overrules the other methods.
-        """
-        domain = domain.lower().rstrip(".")
-        if not domain or Result("dmarc", "fail", domain) in self.results:
-            return False
-        return any(
-            checked == domain or (method != "dmarc" and _is_below(domain, checked))
-            for method, outcome, checked in map(msgspec.structs.astuple, self.results)
-            if outcome == "pass"
-        )
-
-    def _outcome(self, method: str) -> str:
-        """The method's outcome, or "none". One good signature among several is a pass."""
-        outcomes = [result.outcome for result in self.results if result.method == method]
-        return "pass" if "pass" in outcomes else next(iter(outcomes), "none")
-
-
 def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
     """The results that `authserv_id` put on top of the message; None if it put none."""
     fields = list(_our_fields(raw, authserv_id.lower()))
@@ -101,14 +52,10 @@ def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
     return Authentication(tuple(results[:MAX_RESULTS]))
 
 
-def from_address(extract: "Extract") -> str | None:
+def from_address(extract: Extract) -> str | None:
     """The one address of From, in lower case; None if there is none or it is ambiguous."""
     mailbox = _MAILBOX.fullmatch(_without_comments(extract.raw_sender).strip())
     return (mailbox[1] or mailbox[2]).lower() if mailbox else None
-
-
-def _is_below(domain: str, parent: str) -> bool:
-    return "." in parent and domain.endswith("." + parent)
 
 
 def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:

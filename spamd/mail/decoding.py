@@ -49,9 +49,15 @@ codecs.register_error("spamd.windows-1252", _as_windows_1252)
 
 
 def decode_text(data: bytes, charset: str) -> str:
-    """Text in the charset that its label means; UTF-8 if the label is missing or unknown."""
+    """Decode by what the label means, or as UTF-8. The text never holds a lone surrogate."""
+    codec = _codec(charset[:64])
     errors = "spamd.windows-1252" if len(data) <= _MAX_MENDED_BYTES else "replace"
-    return data.decode(_codec(charset[:64]), errors)
+    try:
+        text = data.decode(codec, errors)
+    except (RuntimeError, UnicodeError):  # ISO-2022-JP-2 gives up without asking the handler
+        return data.decode("utf-8", errors)
+    # UTF-7 can spell half a surrogate pair, which nothing could encode again.
+    return text.encode("utf-8", "ignore").decode() if codec == "utf-7" else text
 
 
 @lru_cache(maxsize=256)

@@ -5,22 +5,28 @@ them might take for the header: up to the first empty line, and after a bare CR 
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from msgspec import Struct
 
-from spamd.mail.fields import EDITABLE_NAME, is_verdict_field
+from spamd.mail.decoding import decode_field
 from spamd.mail.header import (
     EMPTY_LINE,
     MAX_HEADER_BYTES,
+    SPAM_TAGS,
+    TAG_FIELD,
     read_top_header,
     skip_envelope_lines,
     with_line_feeds,
 )
-from spamd.mail.subject import tag_note, tag_subject
 
-__all__ = ["Edits", "edit", "field_values", "is_verdict_field", "tag_note", "tag_subject"]
+_VERDICT_NAMES = ("x-spam", "x-bogosity")
+_VERDICT_PREFIXES = ("x-spam-", "x-spamd-", "x-rspamd-")
+# Finds the start of those fields and of Subject, and lets a few others through.
+_STEMS = "|".join(name.removeprefix("x-") for name in (*_VERDICT_NAMES, *_VERDICT_PREFIXES))
+EDITABLE_NAME = rb"[Xx]-(?i:%b)[!-9;-~]*+|[Ss](?i:ubject)" % _STEMS.encode()
 
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:")
 _EDITABLE = rb"(?:\xef\xbb\xbf)?(%b)[ \t]*+:" % EDITABLE_NAME
@@ -30,9 +36,13 @@ _BARE_CR = re.compile(rb"\r(?!\n)")
 _FIELD_END = re.compile(rb"(?<!\r)\r*+\n(?![ \t])|\r(?![ \t\r\n])|\r(?=\r[^\r\n])")
 _LINE_BREAK = re.compile(r"[\r\n]\s*")
 _FOLD = "\n\t"
+_STARTS_ENCODED = re.compile(rb"=\?[^?\s]++\?[bBqQ]\?[^?]*+\?=")
+_CHARS_A_WORD = 11  # at four bytes each, an encoded word stays within its 75 characters
 
 
 class Edits(Struct, frozen=True):
+    """The changes that a verdict makes to a header."""
+
     add: Sequence[tuple[str, str]]
     remove: Callable[[str], bool]
     """Given a field's name in lower case. Only Subject and verdict fields can be removed."""
@@ -85,6 +95,30 @@ def field_values(raw: bytes, lower_name: str) -> list[bytes]:
     return [value.encode("utf-8", "surrogateescape") for value in values]
 
 
+def is_verdict_field(lower_name: str) -> bool:
+    """Whether delivery rules may take this field for our verdict, so that a copy must go."""
+    return lower_name in _VERDICT_NAMES or lower_name.startswith(_VERDICT_PREFIXES)
+
+
+def tag_note(tag: str) -> list[tuple[str, str]]:
+    """The field to add beside an unusual tag, so that the tag is never learned as evidence."""
+    return [] if SPAM_TAGS.fullmatch(tag) else [(TAG_FIELD, _encode(tag).decode())]
+
+
+def tag_subject(value: bytes, tag: str) -> bytes:
+    """A raw Subject value that decodes to the tag, a space and the subject. Tags only once."""
+    subject = value.lstrip()
+    decoded = decode_field(subject.decode("utf-8", "surrogateescape"), "")
+    if f"{decoded} ".split()[: len(tag.split())] == tag.split():
+        return value
+    indent = value[: len(value) - len(subject)]
+    if not subject:
+        return indent[:1].strip(b"\r\n") + _encode(tag)
+    # Space between two encoded words is not shown (RFC 2047 section 6.2), so it goes inside.
+    both_encoded = not _is_plain(tag) and _STARTS_ENCODED.match(subject)
+    return indent + _encode(f"{tag} " if both_encoded else tag) + b" " + subject
+
+
 def _header_bounds(lines: bytes) -> tuple[int, int]:
     """From after any mbox `From ` line to after the first empty line."""
     start = skip_envelope_lines(lines)
@@ -131,3 +165,14 @@ def _format(fields: Sequence[tuple[str, str]], line_end: bytes) -> bytes:
         value = value.rstrip()
         text += f"{name}: {value if value.isprintable() else _LINE_BREAK.sub(_FOLD, value)}\n"
     return text.encode("utf-8", "surrogateescape").replace(b"\n", line_end)
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "=?" not in text
+
+
+def _encode(text: str) -> bytes:
+    if _is_plain(text):
+        return text.encode()
+    words = (text[at : at + _CHARS_A_WORD] for at in range(0, len(text), _CHARS_A_WORD))
+    return b" ".join(b"=?UTF-8?B?%b?=" % b64encode(word.encode()) for word in words)

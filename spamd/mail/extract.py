@@ -10,7 +10,6 @@ import msgspec
 import zstandard
 
 from spamd.errors import SpamdError
-from spamd.mail.authentication import Authentication
 
 
 class Attachment(msgspec.Struct, array_like=True, frozen=True):
@@ -18,6 +17,56 @@ class Attachment(msgspec.Struct, array_like=True, frozen=True):
 
     name: str
     content_type: str
+
+
+class Result(msgspec.Struct, array_like=True, frozen=True):
+    """One check, such as ("dkim", "pass", "example.com"). The domain may be empty."""
+
+    method: str
+    outcome: str
+    domain: str
+
+
+class Authentication(msgspec.Struct, frozen=True):
+    """The SPF, DKIM and DMARC results that the site's own server recorded."""
+
+    results: tuple[Result, ...] = ()
+
+    @property
+    def spf(self) -> str:
+        return self._outcome("spf")
+
+    @property
+    def dkim(self) -> str:
+        return self._outcome("dkim")
+
+    @property
+    def dmarc(self) -> str:
+        return self._outcome("dmarc")
+
+    def vouches_for(self, domain: str) -> bool:
+        """Whether DMARC passed for `domain`, or DKIM or SPF for it or a domain above it.
+
+        A pass for a domain below it does not count: that may be a customer's, and only DMARC
+        knows whether the owner allows it. A DMARC failure overrules the other methods.
+        """
+        domain = domain.lower().rstrip(".")
+        if not domain or Result("dmarc", "fail", domain) in self.results:
+            return False
+        return any(
+            checked == domain or (method != "dmarc" and _is_below(domain, checked))
+            for method, outcome, checked in map(msgspec.structs.astuple, self.results)
+            if outcome == "pass"
+        )
+
+    def _outcome(self, method: str) -> str:
+        """The method's outcome, or "none". One good signature among several is a pass."""
+        outcomes = [result.outcome for result in self.results if result.method == method]
+        return "pass" if "pass" in outcomes else next(iter(outcomes), "none")
+
+
+def _is_below(domain: str, parent: str) -> bool:
+    return "." in parent and domain.endswith("." + parent)
 
 
 class Extract(msgspec.Struct, omit_defaults=True):

@@ -1,8 +1,16 @@
-"""Find where a header starts and ends, and cut it into unfolded lines, however damaged it is."""
+"""Read a header, however damaged, and tell what its sender wrote from what was added later.
+
+Filters, hops and mail stores add fields and tag the subject. None of that may count as evidence,
+or the copy in a mailbox would score differently from the message that arrived.
+"""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
+
+from spamd.mail.decoding import decode_field
 
 MAX_HEADER_BYTES = 1024 * 1024
 _MAX_LINE_BYTES = 1000
@@ -32,8 +40,49 @@ _ENVELOPE_LINES = re.compile(
     rb"|[^\r\n]{0,999} \d\d?:\d\d[^\r\n]{0,99}\r*+\n)){1,2}" % _NAME
 )
 
+# The marks of filters, scanners and providers, ours among them.
+_MARKS = r"""
+    .*(?:spam|virus|mailscanner|phish|junk).* | x-(?:.*-)?(?:scan(?:ned|ner)?|av|scl)(?:-.*)?
+  | x-(?:amavis|assp|barracuda|bayes|bogo|clamav|cmae|crm114|ctch|dcc|forefront|getmail|greylist
+        |hostedemail|ironport|kse|klms|mimecast|mimedefang|pmx|policyd|postgrey|proofpoint|pyzor
+        |quarantine|razor|sanitizer|sophos|tm-as|tmase|ui-filterresults|ui-out|vade|vr).*
+"""
+_AUTHENTICATION = r"""
+    (?:.*-)?authentication-results(?:-.*)? | (?:x-)?received-spf | arc-.*
+  | (?:dkim|dmarc)-filter | x-(?:dkim|dmarc|spf)(?:-.*)?
+"""
+# No Received field counts: which of them a copy has depends on where it was taken.
+# Postfix drops Bcc and Content-Length on the way, so one copy has them and the next does not.
+_DELIVERY = r"""
+    (?:x-|old-)?(?:return-path|delivered-to) | (?:x-)?envelope-.* | delivery-date | (?:resent-)?bcc
+  | x-original-(?:to|recipient|rcpt-to) | original-recipient | x-(?:rcpt-to|mail-from|apparently-to)
+  | x-(?:sieve|postfix|fetchmail|mdaemon|resolved|forwarded|sa-exim)(?:-.*)? | x-mime-autoconverted
+  | (?:x-)?received | x-originalarrivaltime | x-ms-exchange-.* | x-gm-.* | x-google-.* | x-gmail-.*
+"""
+_STORE = r"""
+    (?:x-)?status | content-length | lines | x-(?:keywords|label|uid|uidl|imap|imapbase|tuid)
+  | x-(?:mozilla|evolution|kmail|offlineimap)(?:-.*)? | x-account-key | x-mailbox-line
+"""
+_ADDED_LATER = re.compile("|".join([_MARKS, _AUTHENTICATION, _DELIVERY, _STORE]), re.VERBOSE)
+_MAX_NAME_CHARS = 76
+_MAX_KNOWN_NAMES = 4096
+
+TAG_FIELD = "X-Spam-Tag"
+MAX_TAG_CHARS = 60
+SPAM_TAGS = re.compile(
+    r"""(?:(?:
+        [\[{(<*]{1,9} [ ]? (?:(?:possible|probable|probably|suspected|likely)[ _-])?
+        (?:spam|junk|unsure|phishing|suspicious|спам) (?:[ :?!_=-][\d ./?!%]{0,12})?
+        [\]})>*]{1,9} (?:\([\d.]{1,6}\))? :?
+      | (?-i:SPAM):
+    )\s*){1,9}""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
 
 class Header(Struct):
+    """The fields of a message or of one MIME part, and where its body starts."""
+
     lines: list[str]
     """`Name: value`, unfolded. Bytes that are not UTF-8 are held as surrogate escapes."""
     body_start: int
@@ -48,7 +97,7 @@ class Header(Struct):
 
 
 def with_line_feeds(raw: bytes) -> bytes:
-    """The message itself, unless all its lines end in a bare CR."""
+    """Convert the line ends of a message that has only bare CRs. Offsets stay as they were."""
     return raw if b"\n" in raw else raw.replace(b"\r", b"\n")
 
 
@@ -59,6 +108,7 @@ def skip_envelope_lines(raw: bytes, start: int = 0) -> int:
 
 
 def read_top_header(raw: bytes, *, with_trace: bool = False) -> Header:
+    """Read the message's own header, which may follow a `From ` line or a byte order mark."""
     start = skip_envelope_lines(raw)
     if raw.startswith(BOM, start):
         start += len(BOM)
@@ -101,3 +151,66 @@ def _unfold(block: bytes) -> list[str]:
         block = _FIELD_AFTER_CR.sub(b"\n", block).replace(b"\r", b"")
     text = block.decode("utf-8", "surrogateescape").replace("\ufeff", "").replace("\t", " ")
     return _FOLD.sub(" ", text).split("\n")
+
+
+class Fields(NamedTuple):
+    """A header's `Name: value` lines by what they are used for, each kind in its own order."""
+
+    subject: list[str]
+    sender: list[str]
+    shown: list[str]
+    content: list[str]
+    signatures: list[str]
+    tag_notes: list[str]
+    other: list[str]
+    ignored: list[str]
+
+
+_KINDS = {
+    "subject": "subject",
+    "from": "sender",
+    **dict.fromkeys(["reply-to", "sender", "to", "cc", "date"], "shown"),
+    **dict.fromkeys(
+        ["content-type", "content-transfer-encoding", "content-disposition"], "content"
+    ),
+    **dict.fromkeys(["dkim-signature", "domainkey-signature"], "signatures"),
+    TAG_FIELD.lower(): "tag_notes",
+}
+
+
+class _KindCache(dict[str, int]):
+    """Maps a field's name to its index in Fields, so that each spelling is classified once."""
+
+    def __missing__(self, spelling: str) -> int:
+        if len(spelling) > _MAX_NAME_CHARS:
+            return Fields._fields.index("ignored")
+        if len(self) >= _MAX_KNOWN_NAMES:
+            self.clear()
+        name = spelling.rstrip().lower()
+        kind = _KINDS.get(name) or ("ignored" if _ADDED_LATER.fullmatch(name) else "other")
+        place = self[spelling] = Fields._fields.index(kind)
+        return place
+
+
+_KIND_CACHE = _KindCache()
+
+
+def sort_fields(lines: Iterable[str]) -> Fields:
+    """Group a header's lines by their use. Fields that were added on the way go to `ignored`."""
+    fields = Fields([], [], [], [], [], [], [], [])
+    for line in lines:
+        fields[_KIND_CACHE[line.partition(":")[0]]].append(line)
+    return fields
+
+
+def read_subject(fields: Fields, charset: str = "") -> str:
+    """The decoded subject, without the tag that `tag_note` recorded or any of the usual ones."""
+    subject = _decoded(fields.subject, charset)
+    if fields.tag_notes:
+        subject = subject.removeprefix(_decoded(fields.tag_notes, "")[:MAX_TAG_CHARS]).lstrip()
+    usual = SPAM_TAGS.match(subject)
+    return subject[usual.end() :] if usual else subject
+
+
+def _decoded(lines: list[str], charset: str) -> str:
+    return decode_field(lines[0].partition(":")[2], charset).strip() if lines else ""

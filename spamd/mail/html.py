@@ -9,7 +9,7 @@ from html import unescape
 from itertools import repeat
 from typing import NamedTuple
 
-from spamd.mail.concealment import find_hidden
+from spamd.mail.css import find_hidden
 
 TAGS_AT_ONCE = 50_000
 _CHARS_AT_ONCE = 256 * 1024

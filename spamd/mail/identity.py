@@ -9,10 +9,8 @@ from collections.abc import Iterator
 
 from spamd.mail.decoding import without_mbox_escapes
 from spamd.mail.editing import Edits, edit, field_values
-from spamd.mail.fields import sort_fields
-from spamd.mail.header import NOT_BLANK, read_top_header, with_line_feeds
+from spamd.mail.header import NOT_BLANK, read_subject, read_top_header, sort_fields, with_line_feeds
 from spamd.mail.mime import Structure, describe_part
-from spamd.mail.subject import read_subject
 
 # A list of what counts, since no list of what filters and mail stores add could be complete.
 _ALSO_IDENTIFYING = re.compile(r"(?:message-id|in-reply-to|list-id) *:", re.IGNORECASE)

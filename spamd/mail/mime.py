@@ -13,8 +13,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 
 from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text
-from spamd.mail.fields import sort_fields
-from spamd.mail.header import MAX_HEADER_BYTES, read_header, skip_envelope_lines
+from spamd.mail.header import MAX_HEADER_BYTES, read_header, skip_envelope_lines, sort_fields
 
 MAX_DEPTH = 100  # Postfix's mime_nesting_limit
 MAX_PARTS = 10_000
@@ -53,6 +52,8 @@ class Content(NamedTuple):
 
 
 class Part(Struct):
+    """One MIME part, whose body lies between two offsets of the message."""
+
     start: int
     end: int
     content: Content

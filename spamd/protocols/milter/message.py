@@ -5,8 +5,7 @@ from collections import Counter
 from io import BytesIO
 
 from spamd.filtering.envelope import Envelope
-from spamd.mail.editing import Edits, is_verdict_field, tag_subject
-from spamd.mail.fields import EDITABLE_NAME
+from spamd.mail.editing import EDITABLE_NAME, Edits, is_verdict_field, tag_subject
 from spamd.protocols.milter import wire
 
 _MAY_BE_EDITED = re.compile(EDITABLE_NAME)
