@@ -12,10 +12,9 @@ from benchmarks.accuracy_peers import THRESHOLD, PeerReplays
 from benchmarks.corpus import Corpus, Mail, well_formed
 from benchmarks.peers import Peer
 from spamd.bayes.training import Example
+from spamd.evaluation.corpus import Labelled, sampled
 from spamd.evaluation.measures import WARM_UP, Outcomes
-from spamd.evaluation.replay import Feedback, Pupil, replay
-from spamd.evaluation.samples import Labelled, sampled
-from spamd.evaluation.trial import run_trial
+from spamd.evaluation.replay import Feedback, ReplayFilter, replay, run_trial
 from spamd.settings.schema import Settings
 
 DEFAULTS = Settings()
@@ -47,7 +46,7 @@ class Runs:
     def with_patience(self, patience: float) -> Outcomes:
         """The replay with all feedback, with rebuilds spaced otherwise."""
         outcomes = replay(
-            Pupil(DEFAULTS.scorer, patience=patience), self._examples, "all", THRESHOLD
+            ReplayFilter(DEFAULTS.scorer, patience=patience), self._examples, "all", THRESHOLD
         )
         return Outcomes.of(outcomes).after_warm_up(WARM_UP)
 
@@ -61,7 +60,7 @@ class Runs:
         for example in random.Random(seed).sample(self._examples, len(self._examples)):
             wanted[example.is_spam] -= 1
             (lessons if wanted[example.is_spam] >= 0 else rest).append(example)
-        return Outcomes.of(replay(Pupil(DEFAULTS.scorer, lessons), rest, "none", THRESHOLD))
+        return Outcomes.of(replay(ReplayFilter(DEFAULTS.scorer, lessons), rest, "none", THRESHOLD))
 
     def padded(self, place: str) -> dict[str, Outcomes]:
         """The second half with its spam padded, after the first was taught."""
@@ -69,8 +68,8 @@ class Runs:
         is_ham = np.array([not is_spam for is_spam, _ in corpus.second_half])
         spam = padded_spam(corpus, place)
         mail = [message for message in corpus.second_half if not message.is_spam] + spam
-        pupil = Pupil(DEFAULTS.scorer, _examples(corpus.first_half))
-        found = {US: Outcomes.of(replay(pupil, _examples(mail), "none", THRESHOLD))}
+        spam_filter = ReplayFilter(DEFAULTS.scorer, _examples(corpus.first_half))
+        found = {US: Outcomes.of(replay(spam_filter, _examples(mail), "none", THRESHOLD))}
         for name, peer in self._peers.items():
             scores = np.concatenate([peer.scores("none")[is_ham], peer.after_first_half(spam)])
             found[name] = _outcomes(mail, scores)

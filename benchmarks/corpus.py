@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64
 
-from spamd.evaluation.index import read_index
+from spamd.evaluation.corpus import read_index
 
 
 class Mail(NamedTuple):

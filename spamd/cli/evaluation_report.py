@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamd.cli.output import say, say_table
-from spamd.evaluation.suspects import Suspect
-from spamd.evaluation.thresholds import CONFIDENCE, Advice, smallest_budget
-from spamd.evaluation.trial import Report
+from spamd.evaluation.measures import CONFIDENCE, Advice, smallest_budget
+from spamd.evaluation.replay import Report, Suspect
 from spamd.text import counted
 
 INDENT = "  "

@@ -1,6 +1,6 @@
 import pytest
 
-from spamd.evaluation.arrival import arrival_order, arrival_time
+from spamd.evaluation.corpus import arrival_order, arrival_time
 
 NOON = 1_700_049_600  # 15 November 2023, in UTC
 SPAM, HAM = True, False

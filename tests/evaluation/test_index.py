@@ -1,7 +1,7 @@
 import pytest
 
 from spamd.errors import SpamdError
-from spamd.evaluation.index import read_index
+from spamd.evaluation.corpus import read_index
 
 
 @pytest.fixture

@@ -5,8 +5,14 @@ from scipy.special import logit
 from scipy.stats import binom
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from spamd.evaluation.measures import Band, Outcome, Outcomes
-from spamd.evaluation.thresholds import advise, smallest_budget, tolerable_losses
+from spamd.evaluation.measures import (
+    Band,
+    Outcome,
+    Outcomes,
+    advise,
+    smallest_budget,
+    tolerable_losses,
+)
 
 scores = st.lists(st.sampled_from([0.01, 0.5, 0.9]) | st.floats(0.001, 0.999), min_size=1)
 

@@ -3,9 +3,8 @@ import math
 import pytest
 
 from spamd.demo import sample
-from spamd.evaluation.replay import OVERLAY_LESSONS, Pupil, replay
-from spamd.evaluation.samples import Labelled, sampled
-from spamd.evaluation.trial import run_trial
+from spamd.evaluation.corpus import Labelled, sampled
+from spamd.evaluation.replay import OVERLAY_LESSONS, ReplayFilter, replay, run_trial
 from spamd.settings.schema import Settings
 from spamd.settings.scorer import ScorerSettings
 
@@ -25,8 +24,8 @@ def mislabelled(example):
     return example._replace(is_spam=not example.is_spam)
 
 
-def opinions(pupil, examples):
-    return [pupil.score(example).log_odds for example in examples]
+def opinions(spam_filter, examples):
+    return [spam_filter.score(example).log_odds for example in examples]
 
 
 def test_message_is_scored_before_its_label_is_known(examples):
@@ -42,39 +41,41 @@ def test_message_is_scored_before_its_label_is_known(examples):
 def test_feedback_says_which_messages_become_lessons(examples, feedback, learned):
     first = examples[:100]
     stream = [examples[100], mislabelled(examples[101])]
-    pupil = Pupil(COUNTING, first)
+    spam_filter = ReplayFilter(COUNTING, first)
 
-    list(replay(pupil, stream, feedback, 0.9))
+    list(replay(spam_filter, stream, feedback, 0.9))
 
-    taught_at_once = Pupil(COUNTING, first + [stream[n] for n in learned])
-    assert opinions(pupil, examples) == opinions(taught_at_once, examples)
+    taught_at_once = ReplayFilter(COUNTING, first + [stream[n] for n in learned])
+    assert opinions(spam_filter, examples) == opinions(taught_at_once, examples)
 
 
 def test_copy_is_no_new_lesson_and_a_new_label_replaces_the_old(examples):
-    pupil = Pupil(COUNTING, examples)
+    spam_filter = ReplayFilter(COUNTING, examples)
 
-    pupil.learn(examples[0])
-    pupil.learn(mislabelled(examples[1]))
+    spam_filter.learn(examples[0])
+    spam_filter.learn(mislabelled(examples[1]))
 
-    taught_at_once = Pupil(COUNTING, [examples[0], mislabelled(examples[1]), *examples[2:]])
-    assert opinions(pupil, examples) == opinions(taught_at_once, examples)
+    taught_at_once = ReplayFilter(COUNTING, [examples[0], mislabelled(examples[1]), *examples[2:]])
+    assert opinions(spam_filter, examples) == opinions(taught_at_once, examples)
 
 
 def test_no_single_lesson_is_lost_while_rebuilds_wait(examples):
-    pupil = Pupil(COUNTING, patience=math.inf)
+    spam_filter = ReplayFilter(COUNTING, patience=math.inf)
 
-    list(replay(pupil, examples, "all", 0.9))
+    list(replay(spam_filter, examples, "all", 0.9))
 
     assert len(examples) > OVERLAY_LESSONS
-    assert opinions(pupil, examples) == opinions(Pupil(COUNTING, examples), examples)
+    assert opinions(spam_filter, examples) == opinions(ReplayFilter(COUNTING, examples), examples)
 
 
 def test_enough_single_lessons_bring_a_rebuild(examples):
-    pupil = Pupil(SETTINGS.scorer, examples[:100], patience=0)
+    spam_filter = ReplayFilter(SETTINGS.scorer, examples[:100], patience=0)
 
-    list(replay(pupil, examples[100:103], "all", 0.9))
+    list(replay(spam_filter, examples[100:103], "all", 0.9))
 
-    assert opinions(pupil, examples) == opinions(Pupil(SETTINGS.scorer, examples[:103]), examples)
+    assert opinions(spam_filter, examples) == opinions(
+        ReplayFilter(SETTINGS.scorer, examples[:103]), examples
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,9 @@ from spamd.cli.evaluation_report import say_report
 from spamd.cli.output import say_json, warn
 from spamd.cli.reading import Reading, spam_and_ham
 from spamd.errors import SpamdError, how_to_install
-from spamd.evaluation.index import read_index
+from spamd.evaluation.corpus import Labelled, Sample, by_arrival, read_index, sampled
 from spamd.evaluation.measures import Outcomes
-from spamd.evaluation.replay import Feedback
-from spamd.evaluation.samples import Labelled, Sample, by_arrival, sampled
-from spamd.evaluation.suspects import find_suspects
-from spamd.evaluation.trial import Report, Trial, report_on, run_trial
+from spamd.evaluation.replay import Feedback, Report, Trial, find_suspects, report_on, run_trial
 from spamd.settings.schema import Settings
 from spamd.text import printable
 
