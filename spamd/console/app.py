@@ -7,10 +7,9 @@ from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from spamd.console import wording
-from spamd.console.guards import guard
-from spamd.console.pages import door, history, overview, quarantine, training
-from spamd.console.site import Site, complain, go_on, same_page
+from spamd.console import access, history, overview, quarantine, training, wording
+from spamd.console.backend import Backend
+from spamd.console.forms import complain, form_id, go_on, same_page
 from spamd.errors import SpamdError, describe
 from spamd.logs import log
 from spamd.settings.schema import Settings
@@ -21,7 +20,7 @@ UPLOAD_BYTES = 32 * 1024 * 1024
 
 def create_app(settings: Settings) -> Flask:
     app = Flask(__name__)
-    app.extensions["site"] = Site(settings)
+    app.extensions["backend"] = Backend(settings)
     app.config.update(
         MAX_CONTENT_LENGTH=UPLOAD_BYTES,
         MAX_FORM_MEMORY_SIZE=UPLOAD_BYTES,
@@ -38,9 +37,9 @@ def create_app(settings: Settings) -> Flask:
     }
     for helper in (counted, *wording.FILTERS):
         app.add_template_filter(helper)
-    app.jinja_env.globals.update(settings=settings, same_page=same_page)
-    guard(app)
-    for module in (door, overview, history, quarantine, training):
+    app.jinja_env.globals.update(settings=settings, same_page=same_page, form_id=form_id)
+    access.add_checks(app)
+    for module in (access, overview, history, quarantine, training):
         app.register_blueprint(module.pages)
     app.register_error_handler(Exception, _explain)
     return app

@@ -21,7 +21,7 @@ _UNDECIDED = {
 
 
 def harmless(value: object) -> object:
-    """Applied to all that a template prints, so that no control character or bidi mark acts."""
+    """Spell out control characters and bidi marks. All that a template prints passes here."""
     if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
         return value
     spaced = _ODD_SPACE.sub(" ", value.replace("\r\n", "\n"))
@@ -29,7 +29,7 @@ def harmless(value: object) -> object:
 
 
 def highlighted(text: str, clues: Iterable[Clue]) -> list[tuple[str, Clue | None]]:
-    """`text` in stretches, each with the strongest clue that covers it."""
+    """Cut `text` into stretches, each with the strongest clue that covers it."""
     covering: list[Clue | None] = [None] * len(text)
     for clue in sorted(clues, key=lambda clue: (clue.view != "piece", abs(clue.weight))):
         for found in re.finditer(_pattern(clue), text):
@@ -39,7 +39,7 @@ def highlighted(text: str, clues: Iterable[Clue]) -> list[tuple[str, Clue | None
 
 
 def _pattern(clue: Clue) -> str:
-    """Whatever text the tokenizer may have turned into this token."""
+    """Match whatever text the tokenizer may have turned into this token."""
     words = [*map(re.escape, clue.token.split())] or ["(?!)"]
     if clue.view == "piece":  # four bytes, which the spaces at their ends tie to a word's
         before, after = clue.token[:1].isspace(), clue.token[-1:].isspace()
@@ -50,7 +50,7 @@ def _pattern(clue: Clue) -> str:
 
 
 def probability(value: float) -> str:
-    """Never rounded to a certainty that it is not."""
+    """Show three decimals, but never round to 0 or 1."""
     if 0 < value < 0.001:
         return "<0.001"
     return ">0.999" if 0.999 < value < 1 else f"{value:.3f}"
@@ -75,7 +75,7 @@ def exactly(seconds: float) -> str:
 
 
 def sentence(text: str) -> str:
-    """Errors and findings are worded for the end of a log line."""
+    """Make a sentence of an error or finding, which is worded for the end of a log line."""
     first = text.partition(" ")[0]
     if first.isalpha() and first != "spamd":  # not a path, an id or a name
         text = text[0].upper() + text[1:]

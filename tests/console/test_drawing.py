@@ -7,7 +7,7 @@ import pytest
 
 from spamd.bayes.scoring import Clue
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.console import charts, wording
+from spamd.console import overview, wording
 from spamd.mail.reading import read_mail
 from spamd.settings.policy import PolicySettings
 from spamd.settings.scorer import ScorerSettings
@@ -19,7 +19,7 @@ def test_bars_stack_to_the_scale_of_their_axis():
     hour = int(start.timestamp()) // 3600 + 2
     sums = [(hour, "ham", 100), (hour + 1, "ham", 50), (hour, "spam", 150)]
 
-    chart = charts.verdicts_over_time(sums, start, timedelta(days=1), 2)
+    chart = overview.verdicts_over_time(sums, start, timedelta(days=1), 2)
 
     assert [level.label for level in chart.levels] == ["0", "150", "300"]
     assert [bar.segments for bar in chart.bars] == [[("ham", 50), ("spam", 0)], []]
@@ -30,7 +30,7 @@ def test_threshold_is_drawn_between_the_scores_that_it_parts():
         (int(position_among_bands(p)), name, 1) for p, name in ((0.7, "unsure"), (0.97, "spam"))
     ]
 
-    chart = charts.score_distribution(sums, PolicySettings())
+    chart = overview.score_distribution(sums, PolicySettings())
 
     unsure, spam = (bar for bar in chart.bars if bar.segments)
     assert unsure.left + unsure.width < chart.thresholds[0].place < spam.left

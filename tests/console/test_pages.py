@@ -7,8 +7,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from spamd.console.pages import quarantine
-from spamd.console.site import PAGE_SIZE
+from spamd.console import quarantine
+from spamd.console.forms import PAGE_SIZE
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
 from spamd.operations.history import History

@@ -5,14 +5,14 @@ import re
 import pytest
 
 from spamd.console import login
+from spamd.console.access import COOKIE
 from spamd.console.app import create_app
-from spamd.console.guards import COOKIE
-from spamd.console.throttle import FIRST_WAIT, FREE_ATTEMPTS, Throttle, TooManyAttempts
+from spamd.console.login import FIRST_WAIT, FREE_ATTEMPTS, Throttle, TooManyAttempts
 
 
 def routes(app, method):
     """Every address but the login's and the style sheets', so that no new page is forgotten."""
-    rules = [r for r in app.url_map.iter_rules() if r.endpoint not in ("static", "door.login")]
+    rules = [r for r in app.url_map.iter_rules() if r.endpoint not in ("static", "access.login")]
     paths = [re.sub(r"<any.*?>", "ham", rule.rule) for rule in rules if method in rule.methods]
     assert len(paths) > 5
     return [re.sub(r"<.*?>", "1", path) for path in paths]

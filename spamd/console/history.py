@@ -1,21 +1,27 @@
 """Search the history, open a message, and mark messages as spam or ham."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from flask import Blueprint, abort, render_template, request
-from werkzeug import Response
+from flask import Blueprint, abort, flash, render_template, request
 
-from spamd.console.site import PAGE_SIZE, for_chosen, go_on, site, teach
+from spamd import metrics
+from spamd.console.backend import backend
+from spamd.console.forms import PAGE_SIZE, action, for_chosen
 from spamd.filtering.decision import Verdict
+from spamd.learning.lesson import Lesson
 from spamd.operations.history import moment_of
 from spamd.store.history_search import END_OF_TIME, Query
+from spamd.text import counted
+
+TEACHER = "console"
 
 pages = Blueprint("history", __name__)
 
 
 @pages.get("/history")
 def search() -> str:
-    history, show = site().history, request.args.get("show", "")
+    history, show = backend().history, request.args.get("show", "")
     resume = request.args.get("before", END_OF_TIME, int)
     query = Query(
         verdict=show if show in tuple(Verdict) else None,
@@ -40,7 +46,7 @@ def _day(field: str, days_later: int) -> int | None:
 
 @pages.get("/history/<entry_id>")
 def message(entry_id: str) -> str:
-    history = site().history
+    history = backend().history
     if not (entry := history.find(entry_id)):
         abort(404, "The history has no such message. It may have expired.")
     return render_template("message.html", entry=entry, kept=history.kept(entry))
@@ -48,10 +54,25 @@ def message(entry_id: str) -> str:
 
 @pages.get("/review")
 def review() -> str:
-    return render_template("review.html", entries=site().history.to_review(PAGE_SIZE))
+    return render_template("review.html", entries=backend().history.to_review(PAGE_SIZE))
 
 
 @pages.post("/history/mark/<any(spam, ham):label>")
-def mark(label: str) -> Response:
-    teach(for_chosen(lambda id: site().history.lesson(id, label == "spam")))
-    return go_on("/history")
+@action(then="/history")
+def mark(label: str) -> None:
+    _teach(for_chosen(lambda id: backend().history.lesson(id, label == "spam")))
+
+
+def _teach(lessons: Sequence[Lesson]) -> None:
+    """Teach lessons of one label as one batch. The learner publishes it."""
+    if not lessons:
+        return
+    label = "spam" if lessons[0].is_spam else "ham"
+    taught = backend().teacher.teach(lessons, teacher=TEACHER, at_once=True)
+    for result in ("learned", "relabelled", "known"):
+        metrics.LESSONS[label, result].inc(getattr(taught, result))
+    if taught.batch:
+        new = counted(taught.learned + taught.relabelled, "message")
+        flash(f"Learned {new} as {label}, in batch {taught.batch}.", "done")
+    if taught.known:
+        flash(f"Already known as {label}: {counted(taught.known, 'message')}.", "done")

@@ -1,9 +1,9 @@
 """Look through the quarantine, and release or delete messages. Works without the database."""
 
 from flask import Blueprint, abort, flash, render_template, request
-from werkzeug import Response
 
-from spamd.console.site import PAGE_SIZE, complain, explained, for_chosen, go_on, site
+from spamd.console.backend import backend, explained
+from spamd.console.forms import PAGE_SIZE, action, complain, for_chosen
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.filtering.users import user_of
 from spamd.operations.quarantine import read_label
@@ -17,7 +17,7 @@ pages = Blueprint("quarantine", __name__)
 
 @pages.get("/quarantine")
 def search() -> str:
-    quarantine, term = Quarantine(site().settings), request.args.get("q", "").strip()
+    quarantine, term = Quarantine(backend().settings), request.args.get("q", "").strip()
     ids = sorted(quarantine.ids(), reverse=True)  # ids sort by time
     older = [id for id in ids if id < (request.args.get("before") or "~")]
     problems: list[str] = []
@@ -35,7 +35,7 @@ def search() -> str:
 def _matches(held: Held, term: str) -> bool:
     if not term:
         return True
-    users, named = site().settings.users, [held.sender, *held.recipients]
+    users, named = backend().settings.users, [held.sender, *held.recipients]
     text = " ".join([held.id, held.xforward.get("IDENT", ""), held.subject, *named]).casefold()
     return all(word in text for word in term.casefold().split()) or (
         "@" in term and user_of(term, users) in (user_of(address, users) for address in named)
@@ -45,7 +45,7 @@ def _matches(held: Held, term: str) -> bool:
 @pages.get("/quarantine/<held_id>")
 def message(held_id: str) -> str:
     try:
-        held, raw = Quarantine(site().settings).read(held_id)
+        held, raw = Quarantine(backend().settings).read(held_id)
     except NotHeld:
         abort(404, "This message is no longer held: it was released or deleted, or has expired.")
     screening, clues = explained(raw)
@@ -53,15 +53,15 @@ def message(held_id: str) -> str:
 
 
 @pages.post("/quarantine/release")
-def release() -> Response:
-    if released := for_chosen(lambda id: release_held(site().settings, id)):
+@action(then="/quarantine")
+def release() -> None:
+    if released := for_chosen(lambda id: release_held(backend().settings, id)):
         flash(f"Released {counted(len(released), 'message')}, to be learned as ham.", "done")
     complain([problem for done in released for problem in done.problems])
-    return go_on("/quarantine")
 
 
 @pages.post("/quarantine/delete")
-def delete() -> Response:
-    if deleted := for_chosen(Quarantine(site().settings).delete):
+@action(then="/quarantine")
+def delete() -> None:
+    if deleted := for_chosen(Quarantine(backend().settings).delete):
         flash(f"Deleted {counted(len(deleted), 'message')}.", "done")
-    return go_on("/quarantine")

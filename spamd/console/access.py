@@ -1,4 +1,7 @@
-"""What every request must pass: a known host name, a session, and proof that a form is ours."""
+"""Who gets in: the login and logout pages, and the checks that every request must pass.
+
+A request needs a known host name, a session, and for a form the proof that it is ours.
+"""
 
 import hashlib
 import hmac
@@ -6,13 +9,18 @@ import secrets
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from flask import Flask, abort, g, redirect, request, url_for
+from flask import Blueprint, Flask, abort, g, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
-from spamd.console.site import site
+from spamd.console.backend import backend
+from spamd.console.forms import go_on
+from spamd.console.login import TooManyAttempts
+from spamd.logs import log
+from spamd.text import counted
 
 COOKIE = "spamd_session"
-OPEN_TO_ALL = ("static", "door.login")
+OPEN_TO_ALL = ("static", "access.login")
 
 # Nothing runs, styles or loads unless it is a file of ours, whatever a message gets into a page.
 HEADERS = {
@@ -26,8 +34,40 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 
+pages = Blueprint("access", __name__)
 
-def guard(app: Flask) -> None:
+
+@pages.route("/login", methods=["GET", "POST"])
+def login() -> ResponseReturnValue:
+    if g.logged_in:
+        return go_on()
+    if not backend().login.password_hash():
+        return render_template("no_password.html")
+    if request.method != "POST":
+        return render_template("login.html")
+
+    client, password = request.remote_addr or "", request.form.get("password", "")
+    try:
+        is_right = backend().throttle.attempt(client, lambda: backend().login.is_password(password))
+    except TooManyAttempts as wait:
+        problem = f"Too many attempts. Try again in {counted(wait.seconds, 'second')}."
+        headers = {"Retry-After": str(wait.seconds)}
+        return render_template("login.html", problem=problem), 429, headers
+    if not is_right:
+        log.warning("login_failed", client=client)
+        return render_template("login.html", problem="That is not the password."), 403
+    log.info("login", client=client)
+    g.new_token = backend().login.open_session()
+    return go_on()
+
+
+@pages.post("/logout")
+def logout() -> ResponseReturnValue:
+    backend().login.close_session(request.cookies[COOKIE])
+    return go_on("/login")
+
+
+def add_checks(app: Flask) -> None:
     for check in (_check_host, _check_session, _check_form):
         app.before_request(check)
     app.after_request(_protect)
@@ -35,7 +75,7 @@ def guard(app: Flask) -> None:
 
 
 def csrf_token() -> str:
-    """Follows from the cookie, which another site cannot read. The login form needs one too."""
+    """Derive a form's token from the cookie, which another site cannot read."""
     token = g.get("new_token") or request.cookies.get(COOKIE)
     if not token:
         token = g.new_token = secrets.token_urlsafe()
@@ -44,7 +84,7 @@ def csrf_token() -> str:
 
 def _check_host() -> None:
     """A site that points its own name at us (DNS rebinding) cannot make a browser send ours."""
-    http = site().settings.http
+    http = backend().settings.http
     known = {_host_name(name) for name in ("localhost", str(http.listen), *http.host_names)}
     name = _host_name(request.headers.get("Host", ""))
     if not (name and name in known) and not _is_ip_address(name):
@@ -66,11 +106,11 @@ def _is_ip_address(name: str) -> bool:
 
 
 def _check_session() -> Response | None:
-    g.logged_in = site().login.has_session(request.cookies.get(COOKIE, ""))
+    g.logged_in = backend().login.has_session(request.cookies.get(COOKIE, ""))
     if g.logged_in or request.endpoint in OPEN_TO_ALL:
         return None
     wanted = request.full_path.rstrip("?") if request.method == "GET" else "/"
-    return redirect(url_for("door.login", next=wanted if wanted != "/" else None), 303)
+    return redirect(url_for("access.login", next=wanted if wanted != "/" else None), 303)
 
 
 def _check_form() -> None:

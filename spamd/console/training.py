@@ -1,9 +1,9 @@
 """List and undo batches of lessons, and try the filter on a pasted or uploaded message."""
 
 from flask import Blueprint, flash, render_template, request
-from werkzeug import Response
 
-from spamd.console.site import PAGE_SIZE, explained, go_on, site
+from spamd.console.backend import backend, explained
+from spamd.console.forms import PAGE_SIZE, action
 from spamd.errors import SpamdError
 from spamd.store.removal import Selection
 from spamd.text import counted
@@ -13,7 +13,7 @@ pages = Blueprint("training", __name__)
 
 @pages.get("/training")
 def batches() -> str:
-    teacher = site().teacher
+    teacher = backend().teacher
     selection = Selection(
         teacher=request.args.get("teacher") or None,
         user=request.args.get("user") or None,
@@ -29,10 +29,10 @@ def batches() -> str:
 
 
 @pages.post(f"/training/<int(max={2**63 - 1}):batch>/undo")
-def undo(batch: int) -> Response:
-    lessons = counted(site().teacher.undo(Selection(batches=[batch])), "lesson")
+@action(then="/training")
+def undo(batch: int) -> None:
+    lessons = counted(backend().teacher.undo(Selection(batches=[batch])), "lesson")
     flash(f"Undid batch {batch}. The model is being rebuilt without its {lessons}.", "done")
-    return go_on("/training")
 
 
 @pages.route("/check", methods=["GET", "POST"])

@@ -1,6 +1,7 @@
-"""Lay out stacked bar charts, for `templates/chart.html` to draw as SVG.
+"""The first page: the traffic, how right the verdicts were, and what needs attention.
 
-Places are percentages of the plot, so a chart fits any width while its labels keep their size.
+Its charts are laid out here and drawn by `templates/chart.html`. Places are percentages of the
+plot, so a chart fits any width while its labels keep their size.
 """
 
 import math
@@ -9,6 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from flask import Blueprint, render_template, request
+
+from spamd.console.backend import backend
+from spamd.operations.doctor.checks import glance_at
+from spamd.operations.history import moment_of
 from spamd.settings.policy import PolicySettings
 from spamd.store.history_tables import BANDS, DECADES, position_among_bands
 
@@ -16,6 +22,50 @@ STACKED = ("ham", "untrained", "unscored", "unsure", "spam")  # from the bottom 
 THINNEST = 0.8  # a lone message stays visible beside thousands
 
 Sums = Iterable[tuple[int, str, int]]
+
+pages = Blueprint("overview", __name__)
+
+
+class Period(NamedTuple):
+    name: str
+    step: timedelta
+    steps: int
+
+    def start(self) -> datetime:
+        """Return the start of the first step, such that the last is the one under way."""
+        now = datetime.now()
+        midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+        return midnight + self.step * ((now - midnight) // self.step + 1 - self.steps)
+
+
+PERIODS = {
+    "day": Period("24 hours", timedelta(hours=1), 24),
+    "week": Period("7 days", timedelta(hours=6), 28),
+    "month": Period("30 days", timedelta(days=1), 30),
+}
+
+
+@pages.get("/")
+def overview() -> str:
+    period = PERIODS.get(request.args.get("period", ""), PERIODS["day"])
+    settings, history, start = backend().settings, backend().history, period.start()
+    since = moment_of(start.timestamp())
+    by_hour = history.sums("hour", since)
+    totals: Counter[str] = Counter()
+    for _, verdict, messages in by_hour:
+        totals[verdict] += messages
+    return render_template(
+        "overview.html",
+        periods=PERIODS,
+        period=period,
+        findings=glance_at(settings),
+        totals=totals,
+        corrections=history.corrections(since),
+        over_time=verdicts_over_time(by_hour, start, period.step, period.steps),
+        scores=score_distribution(history.sums("band", since), settings.policy),
+        comparison=history.comparison(since),
+        status=backend().teacher.status(),
+    )
 
 
 class Segment(NamedTuple):
@@ -115,7 +165,7 @@ def _bars(
 
 
 def _round_up(peak: int) -> int:
-    """A round number whose half is round too."""
+    """Round up to a number whose half is round too."""
     unit: int = 10 ** (len(str(peak)) - 1)
     return next(n * unit for n in (2, 3, 4, 5, 6, 8, 10) if n * unit >= peak and n * unit % 2 == 0)
 

@@ -1,1 +1,0 @@
-"""The pages of the console. Each calls the operations that the commands call."""
