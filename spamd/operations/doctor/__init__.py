@@ -1,1 +1,1 @@
-"""Find what is wrong with a site, and say how to mend it."""
+"""Find what is wrong with a site, and say how to fix it."""

@@ -1,4 +1,4 @@
-"""What a check reports."""
+"""What a check reports: a problem, how grave it is, and its remedy."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
