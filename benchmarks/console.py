@@ -112,7 +112,7 @@ def _envelope(random: Random) -> Envelope:
 
 def fill(settings: Settings, rows: int) -> Record:
     """Returns the newest entry whose text is kept."""
-    with open_database(settings) as database:
+    with open_database(settings, create=True) as database:
         for records in chunks(made_up(settings, rows), 100_000):
             with database.writing() as connection:
                 history.append(connection, rows_of(records, settings))

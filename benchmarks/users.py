@@ -59,7 +59,7 @@ def many_users(site: Site, corpus: Corpus, count: int) -> None:
     shutil.copytree(site.state_dir, without.state_dir)
 
     choose, settings = random.Random(1), site.settings
-    with open_database(settings) as database:
+    with open_database(settings, create=True) as database:
         teacher = Teacher(settings, database)
         lessons = [Lesson.on(mail.raw, mail.is_spam) for mail in corpus.second_half]
         for user in users:

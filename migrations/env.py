@@ -1,4 +1,4 @@
-"""Run migrations on the connection, and in the transaction, that `spamd.store.schema` opened."""
+"""Run migrations on the connection, and in the transaction, that `spamd.store.database` opened."""
 
 from alembic import context
 

@@ -17,9 +17,9 @@ from spamd.store.database import Database, open_database
 from spamd.store.state import State, changing, current_state
 
 
-def bring_up_to_date(settings: Settings, *, rebuild: bool = False) -> None:
+def bring_up_to_date(settings: Settings, *, rebuild: bool = False, create: bool = True) -> None:
     """Publish whatever this host's snapshot lacks. With `rebuild`, even for a new tokenizer."""
-    with open_database(settings) as database:
+    with open_database(settings, create=create) as database:
         trainer = Trainer(settings, database)
         is_unusable = not trainer.suits(current_state(database))
         trainer.publish(trainer.rebuild() if rebuild and is_unusable else None)

@@ -18,9 +18,12 @@ def open_pipeline(settings: Settings) -> Pipeline:
         return pipeline
 
     from spamd.learning.trainer import bring_up_to_date
+    from spamd.store.database import DatabaseMissing
 
     try:
-        bring_up_to_date(settings, rebuild=True)
+        bring_up_to_date(settings, rebuild=True, create=False)
+    except DatabaseMissing:
+        pass  # the snapshot is all there is, and without one the filter is untrained
     except SettingsError:
         raise
     except SpamdError:

@@ -1,4 +1,4 @@
-"""Open SQLite or Postgres, and hide how they differ in transactions and locks.
+"""Open and migrate SQLite or Postgres, and hide how they differ in transactions and locks.
 
 Whatever goes wrong in the database becomes a DatabaseError: one line, without the password.
 """
@@ -11,13 +11,22 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from spamd.errors import SettingsError, SpamdError, how_to_install
-from spamd.files import locked, private_file
+from spamd.files import locked, private_file, shipped
 from spamd.settings.schema import Settings
-from spamd.store import schema
 
 _URL_FORM = "write postgresql://USER:PASSWORD@HOST/NAME, or leave it out to use SQLite"
 
@@ -26,15 +35,42 @@ class DatabaseError(SpamdError):
     """The database is down, locked, full or damaged. Trying again later may help."""
 
 
-def open_database(settings: Settings, *, patience: float = 60) -> "Database":
-    """The site's database, migrated. A writer waits `patience` seconds for another."""
+class DatabaseMissing(DatabaseError):
+    """Nothing of spamd's is where the settings point: no SQLite file, or no tables."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"database {name}: there is none; check --config, state_dir and database, or bring it "
+            "back with `spamd restore`. A new site starts with `spamd learn` or `spamd serve`"
+        )
+
+
+def open_database(settings: Settings, *, create: bool = False, patience: float = 60) -> "Database":
+    """Open the site's database and migrate it. A writer waits `patience` seconds for another.
+
+    Without `create`, a missing database raises DatabaseMissing and nothing is left on the disk.
+    """
     database = _database(settings, patience)
     try:
-        database.prepare()
+        database.prepare(create=create)
     except BaseException:
         database.close()
         raise
     return database
+
+
+def revisions() -> list[str]:
+    """List the numbers that start the migrations' file names, oldest first."""
+    return sorted(file.name[:4] for file in shipped("migrations").glob("versions/[0-9]*.py"))
+
+
+def migrate(connection: Connection, to: str = "head") -> None:
+    """Migrate in the caller's transaction, so that a migration that is killed leaves no trace."""
+    from alembic import command, config  # slow to import, and seldom needed
+
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
+    command.upgrade(alembic, to)
 
 
 class Database(ABC):
@@ -72,13 +108,25 @@ class Database(ABC):
     def purge(self) -> None:
         """Remove the copies of deleted rows that the database keeps, as far as it lets us."""
 
-    def prepare(self) -> None:
+    def prepare(self, *, create: bool = False) -> None:
+        """Bring the tables to the format that this code expects."""
+        revision, known = self._revision(), revisions()
+        if not (revision or create):
+            raise DatabaseMissing(self.name)
+        if revision and revision not in known:
+            raise SpamdError(
+                f"database {self.name}: its format ({revision}) is from a newer spamd or another "
+                "program; upgrade spamd, or name another database"
+            )
+        if revision != known[-1]:
+            with self.lock("migration"), self.writing() as connection:
+                migrate(connection)
+
+    def _revision(self) -> str | None:
         with self.reading() as connection:
-            if schema.is_current(connection, self.name):
-                return
-        with self.lock("migration"), self.writing() as connection:
-            if not schema.is_current(connection, self.name):
-                schema.make_current(connection)
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
@@ -100,10 +148,11 @@ class Database(ABC):
 
 class Sqlite(Database):
     def __init__(self, file: Path, patience: float) -> None:
-        self._file = private_file(file)
-        self._inode = file.stat().st_ino
+        self._file = file
+        self._inode: int | None = None
+        uri = {"uri": "true", "mode": "rw"}  # so that SQLite itself never creates the file
         engine = create_engine(
-            URL.create("sqlite", database=str(file)),
+            URL.create("sqlite", database=file.absolute().as_uri(), query=uri),
             # We say BEGIN ourselves: the driver's own would leave out reads and DDL.
             connect_args={"timeout": patience, "isolation_level": None},
             hide_parameters=True,
@@ -126,12 +175,28 @@ class Sqlite(Database):
             """
         )
 
+    def prepare(self, *, create: bool = False) -> None:
+        if create:
+            private_file(self._file)
+        inode, self._inode = self._inode, self._current_inode()
+        try:
+            super().prepare(create=create)
+        except BaseException:
+            self._inode = inode
+            raise
+
+    def _current_inode(self) -> int:
+        try:
+            return self._file.stat().st_ino
+        except FileNotFoundError:
+            self.engine.dispose()
+            raise DatabaseMissing(self.name) from None
+
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
-        # Open connections would go on writing to a file that was deleted or moved away.
-        if not self._file.exists() or self._file.stat().st_ino != self._inode:
+        # Open connections would go on writing to a file that was moved away or replaced.
+        if self._current_inode() != self._inode:
             self.engine.dispose()
-            self._inode = private_file(self._file).stat().st_ino
             self.prepare()
         with super()._connected() as connection:
             yield connection
@@ -152,6 +217,7 @@ class Sqlite(Database):
             connection.commit()
 
     def lock(self, job: str, *, wait: bool = True) -> AbstractContextManager[None]:
+        self._current_inode()  # no lock file beside a database that is gone
         return locked(self._file.with_name(f"{self._file.name}.{job}-lock"), wait=wait)
 
     def purge(self) -> None:
@@ -165,7 +231,11 @@ class Sqlite(Database):
             return "free some space on that disk, or check it for faults"
         if "readonly" in cause or "unable to open" in cause:
             return "run spamd as root or as the owner of that file"
-        return "if the file is damaged, move it away and run spamd restore"
+        if "malformed" in cause or "not a database" in cause:
+            return "the file is damaged; move it away and run spamd restore"
+        if sqlite3.sqlite_version_info < (3, 34):
+            return f"spamd needs SQLite 3.34 or later, and this is {sqlite3.sqlite_version}"
+        return "if another program has changed the file, move it away and run spamd restore"
 
 
 class Postgres(Database):

@@ -115,7 +115,8 @@ def test_backup_is_private_and_restores_while_serving(trained_site):
         ("restore nowhere", "No such file"),
     ],
 )
-def test_mistake_gets_one_line(site, words, complaint):
+def test_mistake_gets_one_line(trained_site, words, complaint):
+    site = trained_site
     site.save("empty", [])
 
     done = site.run(*words.split(), check=False, cwd=site.folder)

@@ -12,7 +12,7 @@ from spamd.console.forms import PAGE_SIZE
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
 from spamd.operations.history import History
-from spamd.store.database import DatabaseError
+from spamd.store.database import DatabaseError, open_database
 from tests.support.next_hop import NextHop
 from tests.support.programs import free_port
 from tests.support.traffic import hold, remember
@@ -31,7 +31,8 @@ def listed(visitor, path):
     return found
 
 
-def test_new_site_has_every_page_and_is_told_to_train(stranger):
+def test_new_site_has_every_page_and_is_told_to_train(site, stranger):
+    open_database(site.settings, create=True).close()
     stranger.log_in()
 
     for path in ("/history", "/review", "/quarantine", "/training", "/check"):

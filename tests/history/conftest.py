@@ -13,7 +13,7 @@ def settings(trained_site, database_url):  # noqa: F811
 
 @pytest.fixture
 def database(settings):
-    with open_database(settings) as database:
+    with open_database(settings, create=True) as database:
         yield database
 
 

@@ -61,7 +61,8 @@ def test_limit_says_when_it_cut_the_list_short(trained_site):
         assert (b"--limit shows more" in done.stderr) == (rows == 1)
 
 
-def test_empty_history_names_its_database_and_says_if_it_is_off(site):
+def test_empty_history_names_its_database_and_says_if_it_is_off(trained_site):
+    site = trained_site
     assert str(site.state_dir) in site.run("history").stderr.decode()
     assert b"it is off" in site.configure(history={"keep_days": 0}).run("history").stderr
 
@@ -75,8 +76,8 @@ def test_empty_history_names_its_database_and_says_if_it_is_off(site):
         (["--since", "soon"], b"2026-03-01"),
     ],
 )
-def test_misuse_gets_one_line(site, words, complaint):
-    done = site.run("history", *words, check=False)
+def test_misuse_gets_one_line(trained_site, words, complaint):
+    done = trained_site.run("history", *words, check=False)
 
     assert done.returncode != 0
     assert complaint in done.stderr

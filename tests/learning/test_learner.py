@@ -148,19 +148,6 @@ def test_learner_leaves_publishing_to_a_command_that_is_at_it(new_host, start):
     step_until(learner, lambda: host.decision(NEWSLETTERS[0]).verdict == "spam")
 
 
-def test_learner_follows_when_the_sqlite_file_is_deleted_under_it(new_host, start):
-    host = new_host().train()
-    learner = start(host)
-    assert learner.step()
-    for file in host.settings.state_dir.glob("spamd.db*"):
-        file.unlink()
-
-    queue_lesson(host.settings, SPAM[100], "spam", None, "dovecot")
-    step_until(learner, lambda: not waiting(host))
-
-    assert new_host(folder=host.settings.state_dir).totals() == (1, 0)
-
-
 def test_killed_retrain_is_started_again(new_host, start):
     host = new_host()
     host.append(SPAM[:20], HAM[:20])

@@ -17,7 +17,7 @@ from spamd.filtering.pipeline import Pipeline
 from spamd.history.archivist import Archivist
 from spamd.history.recorder import Recorder
 from spamd.learning.backup import back_up
-from spamd.store.schema import revisions
+from spamd.store.database import revisions
 from tests.support.host import HAM, NEWSLETTERS, SPAM, Host
 
 FORMATS = Path(__file__).with_name("formats")

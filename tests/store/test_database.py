@@ -1,16 +1,17 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, func, inspect, select
+from sqlalchemy import func, select
 
 from spamd.errors import SettingsError, SpamdError
 from spamd.settings.schema import Settings
-from spamd.store import history_tables, schema, tables
-from spamd.store.database import DatabaseError, open_database
+from spamd.store import history_tables, tables
+from spamd.store.database import DatabaseError, DatabaseMissing, open_database
 from spamd.store.state import changing, current_state
 from tests.support.host import SPAM, Host
 from tests.support.postgres import PASSWORD, database_url, postgres, postgres_url  # noqa: F401
@@ -18,38 +19,49 @@ from tests.support.programs import free_port, wait_until
 
 # ruff: noqa: F811
 
+create = partial(open_database, create=True)
+
 
 @pytest.fixture
 def settings(tmp_path, database_url):
     return Settings(state_dir=tmp_path, database=database_url)
 
 
-def test_migrations_give_what_a_new_database_starts_with(settings, tmp_path):
-    url = (settings.database or f"sqlite:///{tmp_path}/spamd.db").replace("sql:", "sql+psycopg:")
-    engine = create_engine(url)
-    with engine.begin() as connection:
-        schema.migrate(connection)
-        assert (
-            compare_metadata(MigrationContext.configure(connection), history_tables.metadata) == []
-        )
-    engine.dispose()
-
-    with (
-        open_database(settings) as migrated,
-        open_database(Settings(state_dir=tmp_path / "new")) as new,
-    ):
-        assert contents(migrated) == contents(new)
+def test_migrations_give_the_tables_that_the_code_expects(settings):
+    with create(settings) as database, database.reading() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, history_tables.metadata) == []
 
 
-def contents(database):
-    with database.reading() as connection:
-        names = inspect(connection).get_table_names()
-        return {name: connection.exec_driver_sql(f"SELECT * FROM {name}").all() for name in names}
+def test_missing_database_is_named_and_not_created(tmp_path, database_url):
+    settings = Settings(state_dir=tmp_path / "state", database=database_url)
+
+    for _ in range(2):
+        with pytest.raises(
+            DatabaseMissing, match="/postgres" if database_url else "state/spamd.db"
+        ):
+            open_database(settings)
+
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_sqlite_file_that_is_moved_away_is_missed_until_it_is_back(tmp_path):
+    state_dir, elsewhere = tmp_path / "100% state?", tmp_path / "elsewhere"
+    with create(Settings(state_dir=state_dir)) as database:
+        with changing(database) as (_, state):
+            state.last_batch = 7
+        state_dir.rename(elsewhere)
+        with pytest.raises(DatabaseMissing):
+            current_state(database)
+        assert not state_dir.exists()
+
+        elsewhere.rename(state_dir)
+        assert current_state(database).last_batch == 7
 
 
 def test_processes_that_start_together_make_one_database_and_take_turns(settings):
     def work(_):
-        with open_database(settings) as database:
+        with create(settings) as database:
             for _ in range(10):
                 with changing(database) as (_, state):
                     state.last_batch += 1
@@ -57,7 +69,7 @@ def test_processes_that_start_together_make_one_database_and_take_turns(settings
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
 
-    with open_database(settings) as database:
+    with create(settings) as database:
         assert current_state(database).last_batch == 40
 
 
@@ -75,7 +87,7 @@ def test_sqlite_writer_that_waits_goes_before_the_next_transaction_of_a_long_job
         except BlockingIOError:
             return True
 
-    with open_database(Settings(state_dir=tmp_path)) as database, ThreadPoolExecutor() as pool:
+    with create(Settings(state_dir=tmp_path)) as database, ThreadPoolExecutor() as pool:
         with database.writing():
             pool.submit(write, "lesson")
             wait_until(is_waiting, "the other writer")
@@ -86,7 +98,7 @@ def test_sqlite_writer_that_waits_goes_before_the_next_transaction_of_a_long_job
 
 def test_reader_sees_one_moment_and_delays_no_writer(settings):
     last_batch = select(func.max(tables.state.c.last_batch))
-    with open_database(settings) as database, database.reading() as reader:
+    with create(settings) as database, database.reading() as reader:
         assert reader.scalar(last_batch) == 0
         with changing(database) as (_, state):
             state.last_batch = 1
@@ -94,7 +106,7 @@ def test_reader_sees_one_moment_and_delays_no_writer(settings):
 
 
 def test_lock_admits_one_at_a_time(settings):
-    with open_database(settings) as first, open_database(settings) as second:
+    with create(settings) as first, create(settings) as second:
         with (
             first.lock("rebuild"),
             pytest.raises(BlockingIOError),
@@ -107,8 +119,8 @@ def test_lock_admits_one_at_a_time(settings):
 
 def test_writer_gives_up_on_a_stuck_one_with_a_remedy(settings):
     with (
-        open_database(settings) as stuck,
-        open_database(settings, patience=0.05) as other,
+        create(settings) as stuck,
+        create(settings, patience=0.05) as other,
         changing(stuck),
         pytest.raises(DatabaseError, match="another program"),
         changing(other),
@@ -117,16 +129,16 @@ def test_writer_gives_up_on_a_stuck_one_with_a_remedy(settings):
 
 
 def test_database_of_a_newer_version_is_refused(settings):
-    with open_database(settings) as database, database.writing() as connection:
+    with create(settings) as database, database.writing() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
 
     with pytest.raises(SpamdError, match="newer spamd"):
-        open_database(settings)
+        create(settings)
 
 
 def test_full_sqlite_names_the_remedy(tmp_path):
     with (  # noqa: PT012
-        open_database(Settings(state_dir=tmp_path)) as database,
+        create(Settings(state_dir=tmp_path)) as database,
         pytest.raises(DatabaseError, match="free some space"),
         database.writing() as connection,
     ):
@@ -138,7 +150,7 @@ def test_damaged_sqlite_file_names_the_remedy(tmp_path):
     (tmp_path / "spamd.db").write_bytes(b"rubbish " * 1000)
 
     with pytest.raises(DatabaseError, match="spamd restore"):
-        open_database(Settings(state_dir=tmp_path))
+        create(Settings(state_dir=tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +165,7 @@ def test_damaged_sqlite_file_names_the_remedy(tmp_path):
 )
 def test_wrong_url_is_a_settings_error_without_the_password(tmp_path, url):
     with pytest.raises(SettingsError, match=r"^database: ") as error:
-        open_database(Settings(state_dir=tmp_path, database=url))
+        create(Settings(state_dir=tmp_path, database=url))
 
     assert "sesame" not in str(error.value)
 
@@ -166,7 +178,7 @@ def test_refusals_by_postgres_are_one_line_without_the_password(tmp_path, postgr
         (postgres.url("postgres") + "?colour=blue", "colour"),
     ):
         with pytest.raises(DatabaseError, match=cause) as error:
-            open_database(Settings(state_dir=tmp_path, database=url))
+            create(Settings(state_dir=tmp_path, database=url))
         assert PASSWORD not in str(error.value)
         assert "\n" not in str(error.value)
 
@@ -184,4 +196,4 @@ def test_missing_driver_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
 
     with pytest.raises(SettingsError, match=r"pip install '\.\[postgres\]'"):
-        open_database(Settings(state_dir=tmp_path, database="postgresql:///spamd"))
+        create(Settings(state_dir=tmp_path, database="postgresql:///spamd"))

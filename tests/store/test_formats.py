@@ -8,7 +8,8 @@ import pytest
 from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from spamd.learning.backup import restore
-from spamd.store import history_tables, schema
+from spamd.store import history_tables
+from spamd.store.database import migrate, revisions
 from spamd.store.removal import Selection
 from tests.store.make_format import FORMATS
 from tests.support.host import HAM, SPAM, Host
@@ -16,7 +17,7 @@ from tests.support.postgres import database_url, postgres, postgres_url  # noqa:
 
 # ruff: noqa: F811
 
-every_format = pytest.mark.parametrize("revision", schema.revisions())
+every_format = pytest.mark.parametrize("revision", revisions())
 
 
 def copy_to_postgres(file, url, revision):
@@ -25,7 +26,7 @@ def copy_to_postgres(file, url, revision):
         create_engine(url.replace("sql:", "sql+psycopg:")),
     )
     with source.connect() as old, target.begin() as new:
-        schema.migrate(new, revision)
+        migrate(new, revision)
         tables = MetaData()
         tables.reflect(new)
         for table in tables.sorted_tables:

@@ -36,7 +36,7 @@ class Host:
 
     def __init__(self, folder, database_url=None, **sections):
         self.settings = Settings(state_dir=folder, database=database_url, **sections)
-        self.database = open_database(self.settings)
+        self.database = open_database(self.settings, create=True)
         self.teacher = Teacher(self.settings, self.database)
         self.trainer = Trainer(self.settings, self.database)
 

@@ -33,7 +33,7 @@ def run(arguments: Namespace, settings: Settings) -> None:
 def restore(arguments: Namespace, settings: Settings) -> None:
     is_piped = arguments.file == "-"
     source = nullcontext(sys.stdin.buffer) if is_piped else Path(arguments.file).open("rb")  # noqa: SIM115
-    with source as file, open_database(settings) as database:
+    with source as file, open_database(settings, create=True) as database:
         lessons = backup.restore(database, file, overwrite=arguments.force)
         Trainer(settings, database).catch_up()
     if arguments.json:

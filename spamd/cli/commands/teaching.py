@@ -21,7 +21,7 @@ def learn(arguments: Namespace, settings: Settings) -> int:
     spam, ham = spam_and_ham(arguments.spam, arguments.ham)
     reading = Reading()
     lessons = _lessons(reading.messages(spam, "spam"), reading.messages(ham, "ham"))
-    with open_database(settings) as database:
+    with open_database(settings, create=True) as database:
         teacher, trainer = Teacher(settings, database), Trainer(settings, database)
         taught = teacher.teach(lessons, teacher=arguments.teacher or login(), user=arguments.user)
         if taught.bulk or taught.known:  # the known may be from a run that was killed

@@ -26,7 +26,7 @@ from spamd.settings.limits import MIB
 from spamd.settings.loading import load_settings
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
-from spamd.store.database import open_database
+from spamd.store.database import DatabaseMissing, open_database
 from spamd.text import counted
 
 Check = Callable[[Settings], Findings]
@@ -175,8 +175,7 @@ def check_disk(settings: Settings) -> Findings:
 
 
 def check_database(settings: Settings) -> Findings:
-    # Opening it would create the state folder, perhaps for the wrong user.
-    if settings.database or settings.state_dir.is_dir():
+    with suppress(DatabaseMissing):  # as on a new site
         open_database(settings, patience=DATABASE_PATIENCE_SECONDS).close()
     yield from ()
 
