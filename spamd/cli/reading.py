@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from spamd.cli.output import warn
 from spamd.mailboxes.walk import Found, Skipped, read_messages
@@ -42,7 +42,7 @@ class Reading:
         return 0 if self.found else 1
 
 
-def spam_and_ham(spam: list[str], ham: list[str]) -> tuple[Walk, Walk]:
+def spam_and_ham(spam: Sequence[str], ham: Sequence[str]) -> tuple[Walk, Walk]:
     """A Maildir's Junk is left out of its ham; that is no news if it is named as spam."""
     named = set(map(os.path.realpath, spam))
     return read_messages(spam), (

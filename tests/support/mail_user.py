@@ -21,7 +21,7 @@ from tests.support.programs import free_port, require_root
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": [], "cwd": "/"}
-_LIGHT_PACKAGES = ("spamd", "yaml", "msgspec", "webencodings", "xxhash", "zstandard")
+_LIGHT_PACKAGES = ("spamd", "yaml", "click", "msgspec", "webencodings", "xxhash", "zstandard")
 
 
 @contextmanager

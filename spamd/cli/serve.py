@@ -2,16 +2,18 @@
 
 import os
 import signal
-from argparse import Namespace
 
+from spamd.cli.options import chosen_settings_file, command, with_settings
 from spamd.daemon.runtime_folder import runtime_folder
 from spamd.settings.schema import Settings
 
 
-def run(arguments: Namespace, settings: Settings) -> None:
+@command()
+@with_settings
+def serve(settings: Settings) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])  # it waits for the supervisor
     with runtime_folder() as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
-        from spamd.daemon.start import serve  # the metrics library reads that as it is imported
+        from spamd.daemon import start  # the metrics library reads that as it is imported
 
-        serve(settings, arguments.settings_file, folder)
+        start.serve(settings, chosen_settings_file(), folder)

@@ -1,10 +1,12 @@
 """`spamd quarantine`: list, show, release and delete held mail."""
 
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 from datetime import datetime
 
+import click
+
+from spamd.cli.options import Group, flag, json_option, user_option, with_settings
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.delivery.commands import xforward_value
 from spamd.delivery.quarantine import Held, Quarantine
@@ -15,9 +17,18 @@ from spamd.settings.schema import Settings
 from spamd.text import shortened
 
 
-def list_all(arguments: Namespace, settings: Settings) -> None:
-    found = list_held(settings, arguments.user, warn)
-    if arguments.json:
+@click.group(cls=Group)
+def quarantine() -> None:
+    """An ID is as in `spamd quarantine list`, the log and the history."""
+
+
+@quarantine.command("list", help="List the held messages, oldest first.")
+@user_option(help="only mail for this recipient")
+@json_option
+@with_settings
+def list_all(settings: Settings, user: str | None, as_json: bool) -> None:
+    found = list_held(settings, user, warn)
+    if as_json:
         for held in found:
             say_json(_record(held))
     elif found:
@@ -26,13 +37,18 @@ def list_all(arguments: Namespace, settings: Settings) -> None:
         say(f"Nothing is held in {settings.quarantine_dir}.")
 
 
-def show(arguments: Namespace, settings: Settings) -> None:
-    held, raw = Quarantine(settings).read(arguments.id)
-    if arguments.raw and not sys.stdout.isatty():
+@quarantine.command(help="Show a message's envelope and text.")
+@click.argument("id")
+@flag("--raw", "as_raw", help="write the message as it arrived")
+@json_option
+@with_settings
+def show(settings: Settings, id: str, as_raw: bool, as_json: bool) -> None:
+    held, raw = Quarantine(settings).read(id)
+    if as_raw and not sys.stdout.isatty():
         sys.stdout.buffer.write(raw)
-    elif arguments.raw:  # a terminal would obey the message's control characters
+    elif as_raw:  # a terminal would obey the message's control characters
         _say_lines(raw.decode(errors="surrogateescape"))
-    elif arguments.json:
+    elif as_json:
         say_json(_record(held) | {"text": read_mail(raw).text})
     else:
         shown = _record(held) | {"recipients": ", ".join(held.recipients)}
@@ -42,10 +58,15 @@ def show(arguments: Namespace, settings: Settings) -> None:
         _say_lines(read_mail(raw).text)
 
 
-def release_all(arguments: Namespace, settings: Settings) -> int:
+@quarantine.command("release", help="Deliver messages and learn them as ham.")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@flag("--no-learn", help="deliver without learning")
+@json_option
+@with_settings
+def release_all(settings: Settings, ids: tuple[str, ...], no_learn: bool, as_json: bool) -> int:
     def release_one(id: str) -> None:
-        done = release(settings, id, learn=not arguments.no_learn)
-        if arguments.json:
+        done = release(settings, id, learn=not no_learn)
+        if as_json:
             outcome = {"released": done.served, "held": done.refused, "learned": done.learned}
             say_json({"id": id, **outcome})
         else:
@@ -56,21 +77,25 @@ def release_all(arguments: Namespace, settings: Settings) -> int:
         if done.problems:
             raise SpamdError(done.problems[-1])
 
-    return _for_each(arguments.ids, release_one)
+    return _for_each(ids, release_one)
 
 
-def delete_all(arguments: Namespace, settings: Settings) -> int:
+@quarantine.command("delete", help="Delete messages for good.")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+@with_settings
+def delete_all(settings: Settings, ids: tuple[str, ...], as_json: bool) -> int:
     def delete_one(id: str) -> None:
         Quarantine(settings).delete(id)
-        if arguments.json:
+        if as_json:
             say_json({"id": id, "deleted": True})
         else:
             say(f"Deleted {id}.")
 
-    return _for_each(arguments.ids, delete_one)
+    return _for_each(ids, delete_one)
 
 
-def _for_each(ids: list[str], act: Callable[[str], None]) -> int:
+def _for_each(ids: tuple[str, ...], act: Callable[[str], None]) -> int:
     """One that fails does not stop the rest. Returns the exit code."""
     code = 0
     for id in dict.fromkeys(ids):

@@ -1,10 +1,21 @@
 """`spamd history`: search past verdicts, see their reasons, correct them, and compare filters."""
 
-from argparse import Namespace
 from datetime import datetime
 from itertools import islice
 
-from spamd.cli.commands.teaching import login, summary
+import click
+
+from spamd.cli.lessons import login, summary
+from spamd.cli.options import (
+    command,
+    date_option,
+    flag,
+    json_option,
+    limit_option,
+    several,
+    user_option,
+    with_settings,
+)
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.errors import SpamdError
 from spamd.history.record import storable
@@ -16,49 +27,82 @@ from spamd.store.database import Database, open_database
 from spamd.store.history_search import Entry, Query
 from spamd.text import shortened
 
+VERDICTS = ("ham", "unsure", "spam", "untrained", "unscored")
 
-def run(arguments: Namespace, settings: Settings) -> None:
+
+@command("history")
+@click.argument("term", nargs=-1)
+@click.option("--address", metavar="ADDRESS", help="mail from or to this address")
+@click.option("--queue-id", metavar="ID", help="mail with this Postfix queue id")
+@click.option("--verdict", type=click.Choice(VERDICTS), help="mail with this verdict")
+@date_option("--since", help="from this time on")
+@date_option("--before", help="before this time")
+@flag("--corrected", help="verdicts that a lesson reversed")
+@flag("--compare", help="shadow mode: where the other filter disagreed, and how often")
+@limit_option
+@flag("--explain", help="show the deciding words")
+@several("--mark-spam", metavar="ID...", help="learn these messages as spam")
+@several("--mark-ham", metavar="ID...", help="learn these messages as ham")
+@user_option(help="with --mark-spam or --mark-ham: teach this user's filter")
+@json_option
+@with_settings
+def search_or_correct(
+    settings: Settings,
+    term: tuple[str, ...],
+    address: str | None,
+    queue_id: str | None,
+    verdict: str | None,
+    since: float | None,
+    before: float | None,
+    corrected: bool,
+    compare: bool,
+    limit: int,
+    explain: bool,
+    mark_spam: tuple[str, ...],
+    mark_ham: tuple[str, ...],
+    user: str | None,
+    as_json: bool,
+) -> None:
+    """TERM is an address, a queue id, an id, or words of the subject or sender."""
     with open_database(settings) as database:
-        if arguments.mark_spam or arguments.mark_ham:
-            _correct(arguments, settings, database)
-        elif arguments.user:
+        if mark_spam or mark_ham:
+            _correct(settings, database, mark_spam, mark_ham, user, as_json)
+            return
+        if user:
             raise SpamdError("--user says whom to teach; to search for a user, use --address")
-        elif not _search(arguments, History(settings, database)):
+        history = History(settings, database)
+        query = Query(
+            queue_id=queue_id and storable(queue_id),
+            mailbox=address and history.mailbox_of(address),
+            verdict=verdict,
+            disputed=compare,
+            corrected=corrected,
+            since=moment_of(since or 0),
+        )
+        if before is not None:
+            query = query._replace(before=moment_of(before))
+        query = history.narrowed(query, " ".join(term))
+        if compare:
+            _report(history.comparison(query.since, query.before), as_json)
+        if not (_search(history, query, limit, explain, as_json) or compare):
             why = "" if settings.history.keep_days else "; it is off, as history.keep_days is 0"
             warn(f"found nothing in the history of {database.name}{why}")
 
 
-def _search(arguments: Namespace, history: History) -> bool:
+def _search(history: History, query: Query, limit: int, explain: bool, as_json: bool) -> bool:
     """Returns whether there was anything to say."""
-    query = _query(arguments, history)
-    if arguments.compare:
-        _report(history.comparison(query.since, query.before), arguments.json)
     found = history.search(query)
-    entries = list(islice(found, arguments.limit))
-    explains = arguments.explain or query.id
-    if arguments.json or explains:
+    entries = list(islice(found, limit))
+    explains = explain or query.id
+    if as_json or explains:
         for entry in entries:
             kept = history.kept(entry) if explains else None
-            (_as_json if arguments.json else _in_full)(entry, kept)
+            (_as_json if as_json else _in_full)(entry, kept)
     elif entries:
-        _as_table(entries, arguments.compare)
+        _as_table(entries, query.disputed)
     if next(found, None):
         warn(f"these are the newest {len(entries):,}; --limit shows more")
-    return bool(entries or arguments.compare)
-
-
-def _query(arguments: Namespace, history: History) -> Query:
-    query = Query(
-        queue_id=arguments.queue_id and storable(arguments.queue_id),
-        mailbox=arguments.address and history.mailbox_of(arguments.address),
-        verdict=arguments.verdict,
-        disputed=arguments.compare,
-        corrected=arguments.corrected,
-        since=moment_of(arguments.since or 0),
-    )
-    if arguments.before is not None:
-        query = query._replace(before=moment_of(arguments.before))
-    return history.narrowed(query, " ".join(arguments.term))
+    return bool(entries)
 
 
 def _as_json(entry: Entry, kept: Kept | None) -> None:
@@ -130,15 +174,22 @@ def _report(comparison: Comparison, as_json: bool) -> None:
     say()
 
 
-def _correct(arguments: Namespace, settings: Settings, database: Database) -> None:
-    if both := set(arguments.mark_spam) & set(arguments.mark_ham):
+def _correct(
+    settings: Settings,
+    database: Database,
+    mark_spam: tuple[str, ...],
+    mark_ham: tuple[str, ...],
+    user: str | None,
+    as_json: bool,
+) -> None:
+    if both := set(mark_spam) & set(mark_ham):
         raise SpamdError(f"{min(both)} is marked as both spam and ham; choose one")
     history = History(settings, database)
-    lessons = [history.lesson(entry_id, True) for entry_id in arguments.mark_spam]
-    lessons += [history.lesson(entry_id, False) for entry_id in arguments.mark_ham]
-    taught = Teacher(settings, database).teach(lessons, teacher=login(), user=arguments.user)
+    lessons = [history.lesson(entry_id, True) for entry_id in mark_spam]
+    lessons += [history.lesson(entry_id, False) for entry_id in mark_ham]
+    taught = Teacher(settings, database).teach(lessons, teacher=login(), user=user)
     Trainer(settings, database).catch_up()
-    if arguments.json:
+    if as_json:
         say_json({key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")})
     else:
         say(summary(taught, 0))

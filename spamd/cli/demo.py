@@ -1,6 +1,5 @@
 """`spamd demo`: teach a throwaway filter, send mail through it, and show what it thought."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from email.message import Message
 from itertools import islice
@@ -8,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from spamd.bayes.scoring import Clue
+from spamd.cli.options import command
 from spamd.cli.output import say
 from spamd.demo import sample
 from spamd.demo.arrivals import ARRIVALS
@@ -17,7 +17,8 @@ LESSONS = 60
 PHRASES_SHOWN = 2
 
 
-def run(arguments: Namespace, _: None) -> None:
+@command()
+def demo() -> None:
     with TemporaryDirectory(prefix="spamd-demo-") as folder:
         site = Site(Path(folder))
         say(f"Teaching a new filter {LESSONS} spam and {LESSONS} ham, all made up.")

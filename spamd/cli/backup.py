@@ -1,10 +1,12 @@
 """`spamd backup` and `spamd restore`. Both work while the daemon serves."""
 
 import sys
-from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
+import click
+
+from spamd.cli.options import PATH, command, flag, json_option, with_settings
 from spamd.cli.output import say, say_json
 from spamd.errors import SpamdError
 from spamd.files import replacing
@@ -15,28 +17,39 @@ from spamd.store.database import open_database
 from spamd.text import counted
 
 
-def run(arguments: Namespace, settings: Settings) -> None:
+@command("backup")
+@click.argument("path", metavar="FILE", type=PATH)
+@json_option
+@with_settings
+def back_up(settings: Settings, path: str, as_json: bool) -> None:
+    """FILE may be - for standard output."""
     with open_database(settings) as database:
-        if arguments.file == "-":
+        if path == "-":
             if sys.stdout.isatty():
                 raise SpamdError("a backup is not text; send it to a file or a pipe")
             backup.back_up(database, sys.stdout.buffer)
             return
-        with replacing(_target(Path(arguments.file))) as file:
+        with replacing(_target(Path(path))) as file:
             lessons = backup.back_up(database, file)
-    if arguments.json:
-        say_json({"lessons": lessons, "file": arguments.file})
+    if as_json:
+        say_json({"lessons": lessons, "file": path})
     else:
-        say(f"Wrote {counted(lessons, 'lesson')} to {arguments.file}. It holds the text of mail.")
+        say(f"Wrote {counted(lessons, 'lesson')} to {path}. It holds the text of mail.")
 
 
-def restore(arguments: Namespace, settings: Settings) -> None:
-    is_piped = arguments.file == "-"
-    source = nullcontext(sys.stdin.buffer) if is_piped else Path(arguments.file).open("rb")  # noqa: SIM115
+@command()
+@click.argument("path", metavar="FILE", type=PATH)
+@flag("--force", help="replace the present lessons")
+@json_option
+@with_settings
+def restore(settings: Settings, path: str, force: bool, as_json: bool) -> None:
+    """FILE may be - for standard input."""
+    is_piped = path == "-"
+    source = nullcontext(sys.stdin.buffer) if is_piped else Path(path).open("rb")  # noqa: SIM115
     with source as file, open_database(settings, create=True) as database:
-        lessons = backup.restore(database, file, overwrite=arguments.force)
+        lessons = backup.restore(database, file, overwrite=force)
         Trainer(settings, database).catch_up()
-    if arguments.json:
+    if as_json:
         say_json({"lessons": lessons, "database": database.name})
     else:
         say(f"Restored {counted(lessons, 'lesson')} into {database.name}.")

@@ -1,18 +1,21 @@
 """`spamd password`: set the console's password."""
 
 import sys
-from argparse import Namespace
 from getpass import getpass
 
+from spamd.cli.options import command, flag, with_settings
 from spamd.cli.output import say
 from spamd.console.login import Login
 from spamd.errors import SpamdError
 from spamd.settings.schema import Settings
 
 
-def run(arguments: Namespace, settings: Settings) -> None:
+@command()
+@flag("--remove", help="let nobody log in")
+@with_settings
+def password(settings: Settings, remove: bool) -> None:
     login = Login(settings)
-    if arguments.remove:
+    if remove:
         login.remove_password()
         say("The console has no password now, so nobody can log in.")
         return

@@ -6,38 +6,54 @@ keeps its copy. With a daemon this runs for every message, and imports nothing s
 
 import os
 import sys
-from argparse import Namespace
 
+import click
+
+from spamd.cli.options import Command, user_option, with_settings
 from spamd.cli.output import warn
 from spamd.errors import SpamdError, describe
 from spamd.protocols.spamc import client
 from spamd.settings.schema import Settings
 
 
-def run(arguments: Namespace, settings: Settings) -> None:
-    command = _command(arguments.deliver)
+class _Filter(Command):
+    """Only what follows `--` is a command to run, so that `spamd filter FILE` runs nothing."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        stray = super().parse_args(ctx, args[:end]) or (["--"] if args[end:] == ["--"] else [])
+        if stray and not ctx.resilient_parsing:
+            raise SpamdError(
+                f"unexpected {stray[0]}; give the message on standard input, and a command after --"
+            )
+        ctx.params["command"] = args[end + 1 :]
+        return []
+
+
+@click.command(
+    "filter",
+    cls=_Filter,
+    options_metavar="[OPTIONS] [-- COMMAND]",
+    context_settings={"allow_extra_args": True},
+)
+@user_option(help="give this recipient's verdict")
+@with_settings
+def filter_message(settings: Settings, user: str | None, command: list[str]) -> None:
+    """With a COMMAND, such as sendmail, the tagged message goes to that instead."""
     raw = sys.stdin.buffer.read()
     try:
-        tagged = client.process(settings, raw, arguments.user)
+        tagged = client.process(settings, raw, user)
     except client.NoDaemon as absence:
         _check_access(settings, absence)
-        from spamd.cli.commands.filter_alone import tag_alone  # NumPy doubles the start-up time
+        from spamd.cli.filter_alone import tag_alone  # NumPy doubles the start-up time
 
-        tagged = tag_alone(settings, raw, arguments.user)
+        tagged = tag_alone(settings, raw, user)
     if command:
         _deliver(tagged, command)
     else:
         # A buffered writer of our own, as PYTHONUNBUFFERED would allow a silent short write.
         with open(sys.stdout.fileno(), "wb", closefd=False) as output:
             output.write(tagged)
-
-
-def _command(words: list[str]) -> list[str]:
-    if words and (words[0] != "--" or len(words) == 1):
-        raise SpamdError(
-            f"unexpected {words[0]}; give the message on standard input, and a command after --"
-        )
-    return words[1:]
 
 
 def _check_access(settings: Settings, absence: SpamdError) -> None:

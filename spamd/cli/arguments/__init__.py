@@ -1,1 +1,0 @@
-"""The syntax of each command. Imports nothing slow, so that help is instant."""

@@ -1,0 +1,101 @@
+"""`spamd learn` and `spamd forget`: do the work here, or hand the mail to the daemon.
+
+A mail user's IMAP move waits for this, so the choice is made before any slow import.
+"""
+
+import os
+
+import click
+
+from spamd.cli.options import PATH, command, flag, json_option, several, user_option, with_settings
+from spamd.cli.output import say, say_json, warn
+from spamd.cli.reading import Reading, Walk
+from spamd.errors import SpamdError
+from spamd.mailboxes.walk import read_messages
+from spamd.protocols.spamc import client
+from spamd.settings.schema import Settings
+from spamd.text import counted
+
+queue_option = flag("--queue", help="hand the mail to the daemon and return at once")
+
+
+@command()
+@several("--spam", metavar="[PATH]...", type=PATH, alone="-", help="mail that is spam")
+@several("--ham", metavar="[PATH]...", type=PATH, alone="-", help="mail that is ham")
+@user_option(help="teach this user's filter, rather than the site's")
+@click.option("--teacher", metavar="NAME", help="for the ledger (default: your login)")
+@queue_option
+@json_option
+@with_settings
+def learn(
+    settings: Settings,
+    spam: tuple[str, ...],
+    ham: tuple[str, ...],
+    user: str | None,
+    teacher: str | None,
+    queue: bool,
+    as_json: bool,
+) -> int:
+    """Without a PATH, --spam or --ham reads standard input."""
+    if not (spam or ham):
+        raise click.UsageError("say what the mail is, with --spam or --ham")
+    if (spam + ham).count("-") > 1:
+        raise click.UsageError("standard input can be read only once; name a PATH")
+    if queue or not _can_write_state(settings):
+        spams, hams = read_messages(spam), read_messages(ham, as_ham=True)
+        return _hand_over(settings, {"spam": spams, "ham": hams}, user, teacher, as_json)
+    from spamd.cli import lessons
+
+    return lessons.learn(settings, spam, ham, user, teacher, as_json)
+
+
+@command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
+@user_option(help="take back only this user's lessons")
+@queue_option
+@json_option
+@with_settings
+def forget(
+    settings: Settings, paths: tuple[str, ...], user: str | None, queue: bool, as_json: bool
+) -> int:
+    """Without a PATH, standard input is read."""
+    walk = read_messages(paths or ["-"])
+    if queue or not _can_write_state(settings):
+        return _hand_over(settings, {None: walk}, user, None, as_json)
+    from spamd.cli import lessons
+
+    return lessons.forget(settings, walk, user, as_json)
+
+
+def _can_write_state(settings: Settings) -> bool:
+    folder = settings.state_dir
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))  # noqa: PTH110
+    return os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _hand_over(
+    settings: Settings,
+    sources: dict[str | None, Walk],
+    user: str | None,
+    teacher: str | None,
+    as_json: bool,
+) -> int:
+    """Queue the mail of each label, or None for `forget`. It counts once it is on disk."""
+    reading, queued = Reading(), 0
+    try:
+        for label, walk in sources.items():
+            for found in reading.messages(walk, label or "forgetting"):
+                client.tell(settings, found.raw, label, user, teacher)
+                queued += 1
+    except SpamdError:
+        if queued:
+            warn(f"stopped after {counted(queued, 'message')}; it is safe to repeat them")
+        raise
+    if as_json:
+        # What becomes of the messages is for the learner to find out: nothing has, so far.
+        learning = {"learned": 0, "relabelled": 0, "known": 0, "batch": None}
+        so_far = {"forgotten": 0} if None in sources else learning
+        say_json({"queued": queued, "skipped": reading.skipped, **so_far})
+    else:
+        say(f"Handed {counted(queued, 'message')} to the daemon.")
+    return reading.finish()
