@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from spamd.console import access, history, overview, quarantine, training, wording
+from spamd.console import access, check, history, overview, quarantine, training, wording
 from spamd.console.backend import Backend
 from spamd.console.forms import complain, form_id, go_on, same_page
 from spamd.errors import SpamdError, describe
@@ -39,7 +39,7 @@ def create_app(settings: Settings) -> Flask:
         app.add_template_filter(helper)
     app.jinja_env.globals.update(settings=settings, same_page=same_page, form_id=form_id)
     access.add_checks(app)
-    for module in (access, overview, history, quarantine, training):
+    for module in (access, overview, history, quarantine, training, check):
         app.register_blueprint(module.pages)
     app.register_error_handler(Exception, _explain)
     return app

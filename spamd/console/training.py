@@ -1,10 +1,9 @@
-"""List and undo batches of lessons, and try the filter on a pasted or uploaded message."""
+"""List and undo batches of lessons."""
 
 from flask import Blueprint, flash, render_template, request
 
-from spamd.console.backend import backend, explained
+from spamd.console.backend import backend
 from spamd.console.forms import PAGE_SIZE, action
-from spamd.errors import SpamdError
 from spamd.store.removal import Selection
 from spamd.text import counted
 
@@ -33,18 +32,3 @@ def batches() -> str:
 def undo(batch: int) -> None:
     lessons = counted(backend().teacher.undo(Selection(batches=[batch])), "lesson")
     flash(f"Undid batch {batch}. The model is being rebuilt without its {lessons}.", "done")
-
-
-@pages.route("/check", methods=["GET", "POST"])
-def check() -> str:
-    if request.method != "POST":
-        return render_template("check.html")
-    upload = request.files.get("file")
-    raw = upload.read() if upload else request.form.get("text", "").lstrip().encode()
-    if not raw.strip():
-        raise SpamdError("there is no message; paste one or choose a file")
-    user = request.form.get("user", "").strip()
-    screening, clues = explained(raw, [user] if user else [])
-    return render_template(
-        "checked.html", decision=screening.single, extract=screening.extract, clues=clues
-    )

@@ -7,10 +7,12 @@ import smtplib
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
 from tests.support.daemon import GTUBE, Site
 from tests.support.next_hop import NextHop
 from tests.support.programs import require, wait_until
+from tests.support.traffic import hold
 
 PASSWORD = "a password for tests"
 PATIENCE = 60_000  # milliseconds
@@ -130,6 +132,121 @@ def test_one_held_message_is_released_and_the_others_deleted(site, page, send, n
     page.get_by_role("alertdialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("Nothing is held")).to_be_visible()
     assert site.json("quarantine", "list") == []
+
+
+def tick(page, *ids):
+    for id in ids:
+        page.locator(f"[type=checkbox][value='{id}']").check()
+
+
+def ticked(page):
+    return set(page.locator("[name=id]:checked").evaluate_all("all => all.map(box => box.value)"))
+
+
+def click_twice(page, button):
+    """The second click comes once the first has been sent, and before its answer arrives."""
+    session = page.context.new_cdp_session(page)
+    slow = {"offline": False, "latency": 400, "downloadThroughput": -1, "uploadThroughput": -1}
+    session.send("Network.enable")
+    session.send("Network.emulateNetworkConditions", slow)
+    button.evaluate("button => { button.click(); setTimeout(() => button.click(), 150) }")
+    expect(page.locator(".notice[role]").first).to_be_visible()
+    session.detach()
+
+
+def test_back_keeps_the_ticks_on_their_messages_and_the_dialog_counts_them(site, page):
+    for n in range(4):
+        hold(site.settings, sample.spam(n), f"back{n}", f"Offer {n}")
+    page.goto("/quarantine?q=Offer")
+    tick(page, "back1", "back2")
+    page.get_by_role("link", name="Offer 0").click()
+    expect(page.get_by_role("heading", name="Offer 0")).to_be_visible()
+    hold(site.settings, sample.spam(4), "back4", "Offer 4")
+    page.context.add_cookies([{"name": "any", "value": "1", "url": page.url}])  # forces a new fetch
+
+    page.go_back()
+    expect(page.locator(".messages li")).to_have_count(5)
+    assert ticked(page) == {"back1", "back2"}
+    press(page, "Delete")
+    dialog = page.get_by_role("alertdialog", name="Delete 2 messages?")
+    dialog.get_by_role("button", name="Delete").click()
+
+    expect(page.get_by_text("Deleted 2 messages")).to_be_visible()
+    left = {id for id in Quarantine(site.settings).ids() if id.startswith("back")}
+    assert left == {"back0", "back3", "back4"}
+
+
+@pytest.mark.parametrize("path", ["/history", "/review"])
+def test_back_keeps_the_ticks_on_their_verdicts(page, send, path):
+    def arrive(n):
+        head = f"Subject: Number {n} for {path}\r\n\r\n".encode()
+        return send(head + sample.spam(130), "office@example.com")["id"]
+
+    ids = [arrive(n) for n in range(2)]
+    page.goto(path)
+    tick(page, *ids)
+    page.locator(".messages a").first.click()
+    expect(page.locator(".facts")).to_be_visible()
+    newest = arrive(2)
+    page.context.add_cookies([{"name": "any", "value": "1", "url": page.url}])
+
+    page.go_back()
+
+    expect(page.locator(f"[value='{newest}']")).to_be_visible()
+    assert ticked(page) == set(ids)
+
+
+def test_double_click_on_a_row_teaches_that_row_alone(site, page, send):
+    for n in (140, 141, 142):
+        send(sample.spam(n), "office@example.com")
+    page.goto("/review")
+    first = page.locator(".messages li").first.get_by_role("button", name="Mark as spam")
+    first.click()  # from now on a notice stands above the rows
+    expect(page.get_by_text("Learned 1 message")).to_be_visible()
+    forms = []
+    page.on("request", lambda request: request.method == "POST" and forms.append(request.url))
+
+    with page.expect_navigation(wait_until="domcontentloaded"):
+        first.click()
+    page.mouse.down()  # the second click, on the next page
+    page.mouse.up()
+
+    first.hover()
+    assert len(forms) == 1
+
+
+def test_double_click_releases_deletes_and_undoes_once_and_says_so(site, page, send, next_hop):
+    for id in ("twice1", "twice2"):
+        hold(site.settings, sample.spam(150), id)
+    delivered = len(next_hop.accepted)
+    site.run("learn", "--teacher", "twice", "--spam", "-", stdin=sample.spam(151))
+
+    for path, name, notice in (
+        ("/quarantine/twice1", "Release", "Released"),
+        ("/quarantine/twice2", "Delete", "Deleted"),
+        ("/training?teacher=twice", "Undo", "Undid"),
+    ):
+        page.goto(path)
+        if name != "Release":
+            press(page, name)
+        click_twice(page, page.get_by_role("button", name=name).last)
+        expect(page.locator(".notice[role]")).to_have_text([re.compile(notice)])
+    assert len(next_hop.accepted) == delivered + 1
+
+
+def test_check_forgets_the_upload_when_one_goes_back(page, tmp_path):
+    file = tmp_path / "old.eml"
+    file.write_bytes(b"Subject: Old\n\ntext")
+    page.goto("/check")
+    page.get_by_label("Or upload it").set_input_files(file)
+    press(page, "Check")
+    expect(page.get_by_role("heading", name="Old")).to_be_visible()
+
+    page.go_back()
+    page.get_by_label("Paste its source").fill("Subject: New\n\ntext")
+    press(page, "Check")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("New")
 
 
 def test_markup_stays_text_and_every_page_fits_a_phone(page, send):

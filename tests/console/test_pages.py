@@ -1,5 +1,6 @@
 """What the pages show and do, in the cases that need no browser."""
 
+import gzip
 import html
 import re
 from io import BytesIO
@@ -145,8 +146,38 @@ def test_mistaken_forms_get_a_notice(postmaster):
 def test_pasted_and_uploaded_mail_get_the_verdict_of_the_command(trained_site, postmaster):
     probability = trained_site.check(SPAM)["probability"]
 
-    for form in ({"text": SPAM.decode()}, {"file": (BytesIO(SPAM), "mail.eml")}):
-        assert f'Probability of spam: {probability}"' in postmaster.submit("/check", **form)
+    mbox = b"".join(b"From a@example.net\n%b\n" % raw for raw in (SPAM, HAM))
+    files = (SPAM, gzip.compress(SPAM), SPAM.decode().encode("utf-16"), mbox)
+
+    for form in ({"text": SPAM.decode()}, *({"file": (BytesIO(f), "mail")} for f in files)):
+        page = postmaster.submit("/check", **form)
+        assert f'Probability of spam: {probability}"' in page
+    assert "first of several" in page
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"\x89PNG\r\n\x1a\n", "a picture"), (gzip.compress(SPAM)[:-20], "cut short"), (b"", "empty")],
+)
+def test_upload_that_is_not_mail_gets_its_cause_and_no_verdict(postmaster, content, cause):
+    page = postmaster.submit("/check", file=(BytesIO(content), "scan"), next="/check")
+
+    assert re.search(f"Cannot check scan: .*{cause}", page)
+    assert "Probability" not in page
+
+
+def test_pasted_parts_are_read_as_their_charsets_showed_them(trained_site, postmaster):
+    texts = {"ISO-8859-1": "Grüße aus Köln", "koi8-r": "Привет", "utf-8": "καλημέρα"}
+    head = "Content-Type: multipart/mixed; boundary=b\n\n"
+    parts = {
+        c: f'--b\nContent-Type: text/plain;\n charset="{c}"\n\n{t}\n' for c, t in texts.items()
+    }
+    sent = head.encode() + b"".join(part.encode(charset) for charset, part in parts.items())
+
+    page = postmaster.submit("/check", text=head + "".join(parts.values()))
+
+    assert f'Probability of spam: {trained_site.check(sent)["probability"]}"' in page
+    assert all(text in re.sub("<.*?>", "", page) for text in texts.values())
 
 
 def test_without_the_database_the_quarantine_works_and_the_rest_says_why(trained_site, visit):

@@ -1,15 +1,19 @@
 // Conveniences for selecting in long lists. The pages work without them.
-for (const form of document.querySelectorAll("form.selection")) {
+const form = document.querySelector("form.selection:has(.select-all)");
+if (form) {
   const all = form.querySelector(".select-all");
   const boxes = [...form.querySelectorAll("input[name=id]")];
-  if (!all) continue;
+  const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
 
   const update = () => {
-    const chosen = boxes.filter((box) => box.checked).length;
+    const chosen = ticked().length;
     all.checked = chosen > 0 && chosen === boxes.length;
     all.indeterminate = chosen > 0 && chosen < boxes.length;
     form.querySelector("output").value = chosen ? `${chosen} selected` : "Select all";
     for (const button of form.querySelectorAll(".toolbar button")) button.disabled = !chosen;
+    for (const count of form.querySelectorAll(".chosen")) {
+      count.textContent = `${chosen} message${chosen === 1 ? "" : "s"}`;
+    }
   };
   all.parentElement.hidden = false;
   all.disabled = boxes.length === 0;
@@ -23,6 +27,29 @@ for (const form of document.querySelectorAll("form.selection")) {
     event.preventDefault();
     form.querySelector(".toolbar button").focus();
   });
-  addEventListener("pageshow", update);
+
+  // Browsers put ticks back by position, and new mail moves the rows. So the form turns that off,
+  // and we put them back by id: after Back, and after an action that leads here again.
+  let used = false;
+  form.addEventListener("submit", (event) => (used = !!event.submitter.closest(".toolbar")));
+  addEventListener("pagehide", () => {
+    sessionStorage.list = JSON.stringify({ address: location.href, ids: ticked(), used, scrollY });
+  });
+  const left = JSON.parse(sessionStorage.list ?? "{}");
+  const cameBack = performance.getEntriesByType("navigation")[0].type !== "navigate";
+  const acted = document.querySelector(".notices");
+  if (left.address === location.href && (cameBack || acted)) {
+    const spent = left.used && (cameBack || acted.querySelector(".done"));
+    for (const box of boxes) box.checked = !spent && left.ids.includes(box.value);
+    if (acted) scrollTo(0, left.scrollY);
+  }
   update();
+}
+
+// On the Check page, whichever of the text and the file came last is the one that is meant.
+const sources = [...document.querySelectorAll("textarea[name=text], input[type=file]")];
+for (const source of sources) {
+  source.addEventListener("input", () => {
+    for (const other of sources) if (other !== source) other.value = "";
+  });
 }
