@@ -7,6 +7,7 @@ processes may each allocate `--cap` MB. Meanwhile another client measures how lo
 waiting. Exits 1 if a message is not scored and relayed.
 """
 
+import asyncio
 import base64
 import os
 import re
@@ -15,7 +16,6 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -62,21 +62,24 @@ def peak_memory(pid: int) -> int:
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
-def measure(site: Site, message: bytes) -> tuple[float, float, float]:
+async def measure(site: Site, message: bytes) -> tuple[float, float, float]:
     """The worker's CPU seconds, its growth in MB, and the other client's longest wait."""
     worker, wire = psutil.Process(site.pids("worker")[0]), stuffed(message)
-    with Client(site.smtp_port) as client, Client(site.smtp_port) as other:
-        client.send(sample.ham(100))
-        client.begin()
+    with (
+        await Client.connect(site.smtp_port) as client,
+        await Client.connect(site.smtp_port) as other,
+    ):
+        await client.send(sample.ham(100))
+        await client.begin()
         Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # forget the peak so far
         cpu, memory, longest_wait = sum(worker.cpu_times()[:2]), peak_memory(worker.pid), 0.0
-        with ThreadPoolExecutor() as pool:
-            sending = pool.submit(lambda: client.socket.sendall(wire) or client.reply())
-            while not sending.done():
-                asked = time.monotonic()
-                other.say("NOOP")
-                longest_wait = max(longest_wait, time.monotonic() - asked)
-                time.sleep(0.005)
+        client.write(wire)
+        sending = asyncio.create_task(client.reply())
+        while not sending.done():
+            asked = time.monotonic()
+            await other.say("NOOP")
+            longest_wait = max(longest_wait, time.monotonic() - asked)
+            await asyncio.sleep(0.005)
     if not sending.result().startswith("250") or site.events("unscored"):
         sys.exit(f"not scored and relayed: {sending.result()}\n{site.log_file.read_text()[-2000:]}")
     return sum(worker.cpu_times()[:2]) - cpu, (peak_memory(worker.pid) - memory) / MB, longest_wait
@@ -99,7 +102,8 @@ def main() -> None:
         for name in options.only:
             cells, waits = [], []
             for size in options.megabytes:
-                cpu, memory, wait = measure(site.serve(preexec_fn=cap), SHAPES[name](size * MB))
+                site.serve(preexec_fn=cap)
+                cpu, memory, wait = asyncio.run(measure(site, SHAPES[name](size * MB)))
                 site.kill()
                 cells.append(f"{cpu:.2f} s, {memory:.0f} MB |")
                 waits.append(wait)

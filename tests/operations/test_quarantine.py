@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import os
 import stat
@@ -11,8 +12,9 @@ from spamd.errors import SpamdError
 from spamd.learning.queue import read_queued
 from spamd.operations.quarantine import release
 from spamd.spool import Spool
+from tests.support.daemon import Site
 from tests.support.next_hop import NextHop
-from tests.support.programs import free_port, wait_until
+from tests.support.programs import wait_until
 from tests.support.proxy import REJECTING, SENDER, SPAM, USER, Proxy, stuffed, without_our_fields
 
 TRACE = b"Received: from mail.example.org by mx.example.net; Mon, 4 Jan 2027 09:00:00 +0000\r\n"
@@ -20,28 +22,38 @@ OTHER = "other@example.net"
 
 
 @pytest.fixture
-def proxy(site):
-    with Proxy(site.configure(policy=REJECTING | {"subject_tag": "[SPAM]"})) as proxy:
-        yield proxy
+def next_hop(site):
+    site.configure(policy={"subject_tag": "[SPAM]"})
+    with NextHop(site.next_hop_port) as next_hop:
+        yield next_hop
 
 
-def hold(proxy, message=SPAM, to=(USER,)):
-    return proxy.client().send(message, to, queue_id="4F2")[0].split()[-1]
+def hold(site, message=SPAM, to=(USER,), envelope=None, lmtp=False):
+    """Have a proxy put a message into the site's quarantine. Returns its id."""
+
+    async def send():
+        twin = Site(site.folder / "proxy", state_dir=str(site.state_dir), policy=REJECTING)
+        async with Proxy(twin, lmtp=lmtp) as proxy:
+            client = await proxy.client()
+            await (client.say(*envelope, "DATA") if envelope else client.begin(to, "4F2"))
+            client.write(stuffed(message))
+            return await client.reply()
+
+    return asyncio.run(send()).split()[-1]
 
 
-def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site, proxy):
+def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site, next_hop):
     envelope = [
         "MAIL FROM:<> RET=HDRS",
         f"RCPT TO:<{USER}> NOTIFY=NEVER",
         "RCPT TO:<\udcff@x.example>",
     ]
-    client = proxy.client()
-    client.say("XFORWARD ADDR=192.0.2.1", *envelope, "DATA")
-    client.socket.sendall(stuffed(b"X-Spam-Flag: YES\r\n" + TRACE + SPAM + b".\r\n"))
+    message = b"X-Spam-Flag: YES\r\n" + TRACE + SPAM + b".\r\n"
+    id = hold(site, message, envelope=["XFORWARD ADDR=192.0.2.1", *envelope])
 
-    release(site.settings, id := client.reply().split()[-1])
+    release(site.settings, id)
 
-    [delivery] = proxy.next_hop.accepted
+    [delivery] = next_hop.accepted
     assert [
         line.decode(errors="surrogateescape") for line in [delivery.mail, *delivery.rcpts]
     ] == envelope
@@ -51,20 +63,20 @@ def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site
     assert id in delivery.headers["X-Spam-Probability"]
 
 
-def test_of_several_releases_at_once_only_one_delivers(site, proxy):
-    id = hold(proxy)
+def test_of_several_releases_at_once_only_one_delivers(site, next_hop):
+    id = hold(site)
 
     with ThreadPoolExecutor(4) as pool:
         attempts = [pool.submit(release, site.settings, id) for _ in range(4)]
 
     assert sum(isinstance(attempt.exception(), NotHeld) for attempt in attempts) == 3
-    assert proxy.next_hop.served() == [USER]
+    assert next_hop.served() == [USER]
 
 
 @pytest.mark.parametrize("step", ["CONNECT", "MAIL", "RCPT", "DATA", "DOT"])
-def test_message_stays_when_the_next_hop_fails(site, proxy, step):
-    id = hold(proxy)
-    proxy.next_hop.refuse_at(step, "554 5.3.0 Broken")
+def test_message_stays_when_the_next_hop_fails(site, next_hop, step):
+    id = hold(site)
+    next_hop.refuse_at(step, "554 5.3.0 Broken")
 
     with pytest.raises(SpamdError, match=r"stays in quarantine: smtp\.next_hop .*554 5\.3\.0"):
         release(site.settings, id)
@@ -72,40 +84,42 @@ def test_message_stays_when_the_next_hop_fails(site, proxy, step):
     assert id in Quarantine(site.settings)
 
 
-def test_refused_recipient_stays_held_and_the_other_gets_one_copy(site, proxy):
-    id = hold(proxy, to=[USER, OTHER])
-    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER, times=1)
+def test_refused_recipient_stays_held_and_the_other_gets_one_copy(site, next_hop):
+    id = hold(site, to=[USER, OTHER])
+    next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER, times=1)
 
     partly = site.run("quarantine", "release", id, check=False)
     release(site.settings, id)
 
     assert partly.returncode == 1
     assert b"450 4.2.0 Busy" in partly.stderr
-    assert proxy.next_hop.served() == [USER, OTHER]
+    assert next_hop.served() == [USER, OTHER]
 
 
 @pytest.mark.parametrize("refused", [[], [OTHER]])
-def test_message_deleted_during_its_release_counts_as_released_and_stays_gone(site, proxy, refused):
-    id, quarantine = hold(proxy, to=[USER, *refused]), Quarantine(site.settings)
-    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
-    proxy.next_hop.stall_at("DOT")
+def test_message_deleted_during_its_release_counts_as_released_and_stays_gone(
+    site, next_hop, refused
+):
+    id, quarantine = hold(site, to=[USER, *refused]), Quarantine(site.settings)
+    next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
+    next_hop.stall_at("DOT")
 
     with ThreadPoolExecutor(1) as pool:
         releasing = pool.submit(release, site.settings, id)
-        assert proxy.next_hop.stalled.wait(60)
+        assert next_hop.stalled.wait(60)
         quarantine.delete(id)
-        proxy.next_hop.recover()
+        next_hop.recover()
 
     assert (releasing.result().served, releasing.result().learned) == ([USER], True)
     assert quarantine.ids() == []
 
 
-def test_release_on_a_full_disk_says_who_has_their_copy(site, proxy, monkeypatch):
+def test_release_on_a_full_disk_says_who_has_their_copy(site, next_hop, monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    id = hold(proxy, to=[USER, OTHER])
-    proxy.next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
+    id = hold(site, to=[USER, OTHER])
+    next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching=OTHER)
     monkeypatch.setattr(os, "fsync", fail)
 
     done = release(site.settings, id)
@@ -117,18 +131,18 @@ def test_release_on_a_full_disk_says_who_has_their_copy(site, proxy, monkeypatch
 
 
 def test_mail_held_by_lmtp_goes_back_to_the_mailbox_server(site):
-    with Proxy(site.configure(policy=REJECTING), lmtp=True) as proxy:
-        id = hold(proxy, to=[USER, OTHER])
-        site.configure(smtp={"next_hop": f"127.0.0.1:{free_port()}"})
-        proxy.next_hop.hang_up_at("DOT", matching=OTHER, times=1)
+    id = hold(site, to=[USER, OTHER], lmtp=True)
+    with NextHop(lmtp=True) as next_hop:
+        site.configure(lmtp={"next_hop": f"127.0.0.1:{next_hop.port}"})
+        next_hop.hang_up_at("DOT", matching=OTHER, times=1)
 
         assert release(site.settings, id).refused == [OTHER]
         assert release(site.settings, id).served == [OTHER]
-        assert proxy.next_hop.served() == [USER, OTHER]
+        assert next_hop.served() == [USER, OTHER]
 
 
-def test_release_teaches_ham_unless_told_otherwise(site, proxy):
-    first, second = hold(proxy), hold(proxy, TRACE + SPAM)
+def test_release_teaches_ham_unless_told_otherwise(site, next_hop):
+    first, second = hold(site), hold(site, TRACE + SPAM)
 
     assert site.json("quarantine", "release", "--no-learn", second)[0]["learned"] is False
     assert site.json("quarantine", "release", first) == [
@@ -140,8 +154,7 @@ def test_release_teaches_ham_unless_told_otherwise(site, proxy):
 
 
 def test_daemon_learns_what_is_released(site):
-    with Proxy(site.configure(policy=REJECTING)) as proxy:
-        id = hold(proxy)
+    id = hold(site)
 
     with NextHop(site.next_hop_port):
         site.serve().run("quarantine", "release", id)
@@ -149,9 +162,9 @@ def test_daemon_learns_what_is_released(site):
     wait_until(lambda: site.json("status")[0]["ham"] == 1, "the lesson")
 
 
-def test_list_and_show_print_hostile_text_harmlessly(site, proxy):
+def test_list_and_show_print_hostile_text_harmlessly(site, next_hop):
     hostile = SPAM.replace(b"Offer", b"Offer \x1b[2J") + b"\x1b]0;title\x07\r\n"
-    first, second = hold(proxy, hostile), hold(proxy, to=[OTHER, USER])
+    first, second = hold(site, hostile), hold(site, to=[OTHER, USER])
 
     listed = site.json("quarantine", "list")
     table = site.run("quarantine", "list", "--user", OTHER.upper()).stdout.decode()
@@ -167,8 +180,8 @@ def test_list_and_show_print_hostile_text_harmlessly(site, proxy):
     assert site.run("quarantine", "show", "--raw", first).stdout == hostile
 
 
-def test_delete_goes_on_past_an_unknown_id_and_stays_in_its_folder(site, proxy):
-    id = hold(proxy)
+def test_delete_goes_on_past_an_unknown_id_and_stays_in_its_folder(site, next_hop):
+    id = hold(site)
 
     done = site.run("quarantine", "delete", "../../spamd.yaml", id, check=False)
 
@@ -178,8 +191,8 @@ def test_delete_goes_on_past_an_unknown_id_and_stays_in_its_folder(site, proxy):
     assert Quarantine(site.settings).ids() == []
 
 
-def test_damaged_file_is_named_is_not_released_and_hides_no_other(site, proxy):
-    garbled, cut, whole = (hold(proxy) for _ in range(3))
+def test_damaged_file_is_named_is_not_released_and_hides_no_other(site, next_hop):
+    garbled, cut, whole = (hold(site) for _ in range(3))
     folder = site.settings.quarantine_dir
     (folder / garbled).write_bytes(b"\xff")
     os.truncate(folder / cut, (folder / cut).stat().st_size - 1)
@@ -192,8 +205,8 @@ def test_damaged_file_is_named_is_not_released_and_hides_no_other(site, proxy):
         release(site.settings, cut)
 
 
-def test_held_mail_is_private_and_expires_after_its_days(site, proxy):
-    old, young = hold(proxy), hold(proxy)
+def test_held_mail_is_private_and_expires_after_its_days(site, next_hop):
+    old, young = hold(site), hold(site)
     for id, days in ((old, 30.1), (young, 29.9)):
         os.utime(site.settings.quarantine_dir / id, (time.time() - days * 86_400,) * 2)
 

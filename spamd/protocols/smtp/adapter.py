@@ -17,7 +17,6 @@ from spamd.protocols.service import Service
 from spamd.protocols.smtp.answers import TOO_MANY_RECIPIENTS
 from spamd.protocols.smtp.transaction import Transaction
 from spamd.protocols.smtp.wire import Wire
-from spamd.text import printable
 
 OK = "250 2.0.0 Ok"
 SHUTTING_DOWN = "421 4.3.2 The spam filter is shutting down; try again later"
@@ -126,10 +125,8 @@ class SmtpSession(Wire):
         raise asyncio.CancelledError
 
     async def push(self, status: str | bytes) -> None:
-        """How aiosmtpd says what it has to say: the greeting, and errors that quote the client."""
         await self._settle()
-        self.answer(printable(str(status)))
-        await self.flush()
+        await super().push(status)
 
     async def handle_exception(self, error: Exception) -> str:
         if not isinstance(error, ConnectionError):
@@ -150,11 +147,8 @@ class SmtpSession(Wire):
         super().connection_lost(error)
         self.service.sessions.discard(self)
 
-    async def _handle_client(self) -> None:
-        try:
-            await super()._handle_client()
-        finally:
-            self._end_transaction()
+    def session_ended(self) -> None:
+        self._end_transaction()
 
     @property
     def _most_recipients(self) -> int:

@@ -1,20 +1,25 @@
 import json
 
 import pytest
+import uvloop
 from prometheus_client import REGISTRY
 
 from tests.support.proxy import Proxy
 
 
+def pytest_asyncio_loop_factories():
+    return {"uvloop": uvloop.new_event_loop}  # as in the daemon
+
+
 @pytest.fixture
-def proxy(site):
-    with Proxy(site) as proxy:
+async def proxy(site):
+    async with Proxy(site) as proxy:
         yield proxy
 
 
 @pytest.fixture
-def lmtp(site):
-    with Proxy(site, lmtp=True) as proxy:
+async def lmtp(site):
+    async with Proxy(site, lmtp=True) as proxy:
         yield proxy
 
 

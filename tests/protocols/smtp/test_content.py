@@ -26,8 +26,8 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("message", AWKWARD.values(), ids=AWKWARD)
-def test_message_is_relayed_byte_for_byte_below_our_fields(proxy, next_hop, message):
-    assert proxy.send(message) == [250]
+async def test_message_is_relayed_byte_for_byte_below_our_fields(proxy, next_hop, message):
+    assert await proxy.send(message) == [250]
 
     [delivery] = next_hop.accepted
     assert delivery.content.endswith(message)
@@ -36,21 +36,21 @@ def test_message_is_relayed_byte_for_byte_below_our_fields(proxy, next_hop, mess
 
 
 @pytest.mark.parametrize("dot", [b"\n.\r\n", b"\n.\n", b"\r\n.\n", b"\r.\r\n", b"\r\n.\r\r\n"])
-def test_dot_between_bare_line_ends_splits_the_message_at_neither_hop(proxy, next_hop, dot):
+async def test_dot_between_bare_line_ends_splits_the_message_at_neither_hop(proxy, next_hop, dot):
     second = b"MAIL FROM:<boss@example.net>\r\nRCPT TO:<staff@example.net>\r\nDATA\r\nPay\r\n"
-    client = proxy.client()
-    client.begin()
+    client = await proxy.client()
+    await client.begin()
 
-    client.socket.sendall(HEAD + b"Hello" + dot + second + b".\r\nQUIT\r\n")
+    client.write(HEAD + b"Hello" + dot + second + b".\r\nQUIT\r\n")
 
-    assert [client.reply()[:3], client.reply()[:3]] == ["250", "221"]
+    assert [(await client.reply())[:3], (await client.reply())[:3]] == ["250", "221"]
     [delivery] = next_hop.accepted
     assert delivery.content.endswith(second)
 
 
-def test_forged_verdicts_are_replaced_by_ours(proxy, next_hop):
-    proxy.send(b"X-Spam: Yes\r\nx-spam-flag: YES\r\nx-spam-flag: YES\r\n" + HAM)
-    proxy.send(b"X-Spam-Status: No,\r\n\tscore=-9\r\n" + SPAM)
+async def test_forged_verdicts_are_replaced_by_ours(proxy, next_hop):
+    await proxy.send(b"X-Spam: Yes\r\nx-spam-flag: YES\r\nx-spam-flag: YES\r\n" + HAM)
+    await proxy.send(b"X-Spam-Status: No,\r\n\tscore=-9\r\n" + SPAM)
 
     ham, spam = next_hop.accepted
     assert without_our_fields(ham.content) == HAM
@@ -59,32 +59,32 @@ def test_forged_verdicts_are_replaced_by_ours(proxy, next_hop):
     assert [status[:4] for status in spam.headers.get_all("X-Spam-Status")] == ["Yes,"]
 
 
-def test_fields_go_below_a_leading_from_line(proxy, next_hop):
-    proxy.send(b"From sender@example.org Mon Jan  4 09:00:00 2027\r\n" + HAM)
+async def test_fields_go_below_a_leading_from_line(proxy, next_hop):
+    await proxy.send(b"From sender@example.org Mon Jan  4 09:00:00 2027\r\n" + HAM)
 
     assert next_hop.accepted[0].content.split(b"\r\n")[1].startswith(b"X-Spam-")
 
 
-def test_subject_tag_keeps_an_encoded_subject_and_supplies_a_missing_one(proxy, next_hop):
+async def test_subject_tag_keeps_an_encoded_subject_and_supplies_a_missing_one(proxy, next_hop):
     proxy.configure(policy={"subject_tag": "[SPAM]"})
     encoded = b"Subject: =?UTF-8?B?R3LDvMOfZQ==?=\r\n =?UTF-8?B?IGF1cyBLw7Zsbg==?=\r\n"
 
-    proxy.send(SPAM.replace(b"Subject: Offer\r\n", encoded))
-    proxy.send(SPAM.replace(b"Subject: Offer\r\n", b""))
+    await proxy.send(SPAM.replace(b"Subject: Offer\r\n", encoded))
+    await proxy.send(SPAM.replace(b"Subject: Offer\r\n", b""))
 
     subjects = [delivery.headers["Subject"] for delivery in next_hop.accepted]
     assert subjects == ["[SPAM] Grüße aus Köln", "[SPAM]"]
 
 
-def test_shadow_mode_delivers_what_it_would_reject(proxy, next_hop):
+async def test_shadow_mode_delivers_what_it_would_reject(proxy, next_hop):
     proxy.configure(policy=REJECTING | {"shadow": True})
 
-    assert proxy.send(SPAM) == [250]
+    assert await proxy.send(SPAM) == [250]
     assert "X-Spam-Flag" not in next_hop.accepted[0].headers
 
 
 @pytest.mark.parametrize("canonicalization", [b"simple", b"relaxed"])
-def test_dkim_signature_still_verifies(proxy, next_hop, canonicalization):
+async def test_dkim_signature_still_verifies(proxy, next_hop, canonicalization):
     def openssl(*words, given=None):
         command = [require("openssl", "openssl"), *words]
         return subprocess.run(command, input=given, capture_output=True, check=True).stdout
@@ -94,7 +94,7 @@ def test_dkim_signature_still_verifies(proxy, next_hop, canonicalization):
     message = SPAM + b".\r\n..x\r\nform\x0cfeed\r\ntrailing \r\nGr\xc3\xbc\xc3\x9fe\r\n"
     signature = dkim.sign(message, b"s", b"example.org", key, canonicalize=[canonicalization] * 2)
 
-    proxy.send(signature + message)
+    await proxy.send(signature + message)
 
     [delivery] = next_hop.accepted
     assert delivery.headers["X-Spam-Flag"] == "YES"

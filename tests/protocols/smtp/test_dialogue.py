@@ -2,20 +2,19 @@
 
 import pytest
 
-from tests.support.programs import wait_until
-from tests.support.proxy import HAM, USER, Proxy, codes, stuffed
+from tests.support.proxy import HAM, USER, Proxy, codes, eventually, stuffed
 
 MAIL, RCPT = "MAIL FROM:<sender@example.org>", f"RCPT TO:<{USER}>"
 
 
-def finish(client, message=HAM):
-    assert codes(client.say("DATA")) == [354]
-    client.socket.sendall(stuffed(message))
-    return client.reply()
+async def finish(client, message=HAM):
+    assert codes(await client.say("DATA")) == [354]
+    client.write(stuffed(message))
+    return await client.reply()
 
 
-def test_offers_what_postfix_needs_and_no_size_that_it_would_bounce_on(proxy):
-    offered = {line[4:].split()[0] for line in proxy.client().offer.splitlines()[1:]}
+async def test_offers_what_postfix_needs_and_no_size_that_it_would_bounce_on(proxy):
+    offered = {line[4:].split()[0] for line in (await proxy.client()).offer.splitlines()[1:]}
 
     assert offered >= {"PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "XFORWARD"}
     assert not offered & {"SIZE", "AUTH", "STARTTLS", "CHUNKING"}
@@ -31,10 +30,14 @@ def test_offers_what_postfix_needs_and_no_size_that_it_would_bounce_on(proxy):
         (f"MAIL from:<{'a' * 600}@example.org>", f"{RCPT} ORCPT=rfc822;{'+2B' * 900}"),
     ],
 )
-def test_envelope_reaches_the_next_hop_as_it_was_spelled(proxy, next_hop, mail, rcpt):
-    client = proxy.client()
+async def test_envelope_reaches_the_next_hop_as_it_was_spelled(proxy, next_hop, mail, rcpt):
+    client = await proxy.client()
 
-    assert codes(client.say(mail) + client.say(rcpt) + [finish(client)]) == [250, 250, 250]
+    assert codes(await client.say(mail) + await client.say(rcpt) + [await finish(client)]) == [
+        250,
+        250,
+        250,
+    ]
 
     [delivery] = next_hop.accepted
     assert [delivery.mail, *delivery.rcpts] == [
@@ -42,21 +45,25 @@ def test_envelope_reaches_the_next_hop_as_it_was_spelled(proxy, next_hop, mail, 
     ]
 
 
-def test_next_hop_without_extensions_gets_only_what_it_understands(site):
-    with Proxy(site, extensions=()) as proxy:
-        client = proxy.client()
-        client.say("XFORWARD ADDR=192.0.2.1", f"{MAIL} RET=HDRS SMTPUTF8", f"{RCPT} NOTIFY=NEVER")
+async def test_next_hop_without_extensions_gets_only_what_it_understands(site):
+    async with Proxy(site, extensions=()) as proxy:
+        client = await proxy.client()
+        await client.say(
+            "XFORWARD ADDR=192.0.2.1", f"{MAIL} RET=HDRS SMTPUTF8", f"{RCPT} NOTIFY=NEVER"
+        )
 
-        assert finish(client).startswith("250")
+        assert (await finish(client)).startswith("250")
         assert proxy.next_hop.commands[1:] == [MAIL.encode(), RCPT.encode(), b"DATA"]
 
 
-def test_xforward_is_relayed_and_logged_and_holds_for_one_message(proxy, next_hop, logged):
-    client = proxy.client()
-    client.say("XFORWARD NAME=[UNAVAILABLE] ADDR=IPv6:2001:db8::1", "XFORWARD IDENT=4F+2B2 helo=x")
+async def test_xforward_is_relayed_and_logged_and_holds_for_one_message(proxy, next_hop, logged):
+    client = await proxy.client()
+    await client.say(
+        "XFORWARD NAME=[UNAVAILABLE] ADDR=IPv6:2001:db8::1", "XFORWARD IDENT=4F+2B2 helo=x"
+    )
 
-    client.send(HAM)
-    client.send(HAM)
+    await client.send(HAM)
+    await client.send(HAM)
 
     assert [delivery.xforward for delivery in next_hop.accepted] == [
         {"NAME": "[UNAVAILABLE]", "ADDR": "IPv6:2001:db8::1", "IDENT": "4F+2B2", "HELO": "x"},
@@ -68,26 +75,36 @@ def test_xforward_is_relayed_and_logged_and_holds_for_one_message(proxy, next_ho
     ]
 
 
-def test_pipelined_replies_keep_their_order(proxy, next_hop):
+async def test_pipelined_replies_keep_their_order(proxy, next_hop):
     next_hop.refuse_at("RCPT", "450 4.2.0 Busy", matching="busy")
     batch = [MAIL, RCPT, "NOOP", "RCPT TO:<busy@example.net>", "WHAT", "RCPT TO:", RCPT, "RSET"]
 
-    assert codes(proxy.client().say(*batch, RCPT)) == [250, 250, 250, 450, 500, 501, 250, 250, 503]
+    assert codes(await (await proxy.client()).say(*batch, RCPT)) == [
+        250,
+        250,
+        250,
+        450,
+        500,
+        501,
+        250,
+        250,
+        503,
+    ]
 
 
-def test_commands_behind_the_final_dot_are_obeyed(proxy, next_hop):
-    client = proxy.client()
-    client.begin()
+async def test_commands_behind_the_final_dot_are_obeyed(proxy, next_hop):
+    client = await proxy.client()
+    await client.begin()
 
-    client.socket.sendall(stuffed(HAM) + f"{MAIL}\r\n{RCPT}\r\nDATA\r\n.\r\nQUIT\r\n".encode())
+    client.write(stuffed(HAM) + f"{MAIL}\r\n{RCPT}\r\nDATA\r\n.\r\nQUIT\r\n".encode())
 
-    assert codes(client.reply() for _ in range(6)) == [250, 250, 250, 354, 250, 221]
-    assert client.reply() == ""
+    assert codes(await client.replies(6)) == [250, 250, 250, 354, 250, 221]
+    assert await client.reply() == ""
     assert len(next_hop.accepted) == 2
 
 
-def test_commands_out_of_order_or_malformed_are_refused(proxy, next_hop):
-    client = proxy.client(greet=False)
+async def test_commands_out_of_order_or_malformed_are_refused(proxy, next_hop):
+    client = await proxy.client(greet=False)
     dialogue = [
         (MAIL, 503),
         ("EHLO", 501),
@@ -106,14 +123,14 @@ def test_commands_out_of_order_or_malformed_are_refused(proxy, next_hop):
         ("DATA", 503),
     ]
 
-    assert [(said, *codes(client.say(said))) for said, _ in dialogue] == dialogue
+    assert [(said, *codes(await client.say(said))) for said, _ in dialogue] == dialogue
     assert next_hop.commands[1:] == [MAIL.encode()]
 
 
-def test_unknown_commands_are_quoted_harmlessly_and_soon_end_the_session(proxy, logged):
-    client = proxy.client()
+async def test_unknown_commands_are_quoted_harmlessly_and_soon_end_the_session(proxy, logged):
+    client = await proxy.client()
 
-    replies = client.say(*["\x1b[2J\rX"] * 8)
+    replies = await client.say(*["\x1b[2J\rX"] * 8)
 
     assert all(reply.isprintable() for reply in replies)
     assert codes(replies[:5]) == [500, 500, 500, 500, 502]
@@ -121,29 +138,30 @@ def test_unknown_commands_are_quoted_harmlessly_and_soon_end_the_session(proxy, 
     assert logged("deferred") == []
 
 
-def test_one_connection_to_the_next_hop_serves_many_clients(proxy, next_hop):
-    with proxy.client() as client:
-        client.say(MAIL, RCPT, "RSET")
+async def test_one_connection_to_the_next_hop_serves_many_clients(proxy, next_hop):
+    with await proxy.client() as client:
+        await client.say(MAIL, RCPT, "RSET")
 
-    assert [proxy.send(HAM) for _ in range(5)] == [[250]] * 5
+    assert [await proxy.send(HAM) for _ in range(5)] == [[250]] * 5
     assert next_hop.connections == 1
     assert [delivery.recipients for delivery in next_hop.accepted] == [[USER]] * 5
 
 
-def test_pooled_connection_is_given_up_when_idle(proxy, next_hop, monkeypatch):
+async def test_pooled_connection_is_given_up_when_idle(proxy, next_hop, monkeypatch):
     monkeypatch.setattr("spamd.delivery.next_hop.IDLE_SECONDS", 0.01)
 
-    proxy.send(HAM)
+    await proxy.send(HAM)
 
-    wait_until(lambda: not next_hop.open_connections, "the connection to close")
+    await eventually(lambda: not next_hop.open_connections)
 
 
-def test_winding_down_closes_the_idle_and_finishes_mail_in_flight(proxy, next_hop):
-    idle, busy = proxy.client(), proxy.client()
-    busy.begin()
+async def test_winding_down_closes_the_idle_and_finishes_mail_in_flight(proxy, next_hop):
+    idle, busy = await proxy.client(), await proxy.client()
+    await busy.begin()
 
-    proxy.call(lambda: [session.wind_down() for session in list(proxy.service.sessions)])
-    busy.socket.sendall(stuffed(HAM))
+    for session in list(proxy.service.sessions):
+        session.wind_down()
+    busy.write(stuffed(HAM))
 
-    assert codes([idle.reply(), busy.reply(), busy.reply()]) == [421, 250, 421]
+    assert codes([await idle.reply(), await busy.reply(), await busy.reply()]) == [421, 250, 421]
     assert len(next_hop.accepted) == 1
