@@ -1,4 +1,4 @@
-"""Make text from a message safe to show."""
+"""Make text from a message or a user safe to show and to store."""
 
 
 def printable(text: str) -> str:
@@ -17,3 +17,8 @@ def shortened(text: str, width: int) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 lesson`, `2,000 lessons`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def storable(text: str, length: int | None = None) -> str:
+    """Put `?` for NUL, which Postgres refuses, and for surrogates, which everything refuses."""
+    return text[:length].encode(errors="replace").decode().replace("\0", "?")
