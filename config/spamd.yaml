@@ -103,4 +103,5 @@ limits:
   silence_seconds: 600      # a client that sends nothing for this long is dropped
   reply_seconds: 80         # from the end of a message to our answer; Postfix waits 100
   analysis_seconds: 10      # a message that takes longer to score passes unscored
+  lookup_seconds: 5         # how long a message may wait for DNS; no answer decides nothing
   learner_seconds: 600      # a learner that is silent for this long is replaced

@@ -27,7 +27,7 @@ def tag_alone(settings: Settings, raw: bytes, user: str | None) -> bytes:
             tagged.seek(0)
             return tagged.read()
     warn("this message could not be analysed, and passes unscored")
-    return b"".join(_tagged(raw, pipeline.unscored(envelope), settings))
+    return b"".join(_tagged(raw, pipeline.conclude(pipeline.unscored(envelope)), settings))
 
 
 def _analyse(pipeline: Pipeline, raw: bytes, envelope: Envelope, tagged: BinaryIO) -> None:

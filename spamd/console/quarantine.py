@@ -5,7 +5,7 @@ from flask import Blueprint, abort, flash, render_template, request
 from spamd.console.backend import backend, explained
 from spamd.console.forms import PAGE_SIZE, action, complain, for_chosen
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
-from spamd.filtering.users import user_of
+from spamd.filtering.envelope import user_of
 from spamd.operations.quarantine import read_label
 from spamd.operations.quarantine import release as release_held
 from spamd.text import counted

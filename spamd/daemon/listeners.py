@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from spamd.errors import SettingsError, SpamdError, describe
-from spamd.filtering.rules import network_of
+from spamd.filtering.evidence.lists import network_of
 from spamd.settings.listeners import ListenerSettings
 from spamd.settings.policy import Network
 from spamd.settings.schema import Settings

@@ -12,7 +12,7 @@ import uvloop
 from spamd import metrics
 from spamd.daemon.board import Board, Slot
 from spamd.daemon.door import Doors
-from spamd.daemon.guard import Guard
+from spamd.daemon.watchdog import Watchdog
 from spamd.errors import SpamdError, describe
 from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.published import Published
@@ -41,8 +41,8 @@ class Worker:
         self._board, self._slot = board, slot
         self._published = Published(board.settings)
         self._problem: str | None = None
-        self._guard = Guard(Pipeline(board.settings, self._published), board, slot)
-        self._service = Service(board.settings, self._guard.screen)
+        self._watchdog = Watchdog(Pipeline(board.settings, self._published), board, slot)
+        self._service = Service(board.settings, self._watchdog.screen)
 
     async def serve(self, listeners: dict[str, socket.socket]) -> None:
         stopping = asyncio.Event()
@@ -74,11 +74,11 @@ class Worker:
 
     def _report(self) -> None:
         self._service.recorder.flush()
-        self._guard.report()
+        self._watchdog.report()
 
     def _adopt_settings(self) -> None:
         settings = self._board.settings
-        self._guard.pipeline = Pipeline(settings, self._published)
+        self._watchdog.pipeline = Pipeline(settings, self._published)
         self._service.settings = self._service.recorder.settings = settings
         log.info("reloaded", process="worker")
 

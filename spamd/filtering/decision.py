@@ -1,6 +1,7 @@
-"""What the pipeline concludes about a message."""
+"""What the pipeline concludes about a message, and why."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -28,24 +29,70 @@ class Action(StrEnum):
     QUARANTINED = "quarantined"
 
 
+class Rule(Struct, frozen=True):
+    """A kind of reason for a verdict, besides the site's score."""
+
+    name: str
+    """As header fields, the log, the history and the metrics spell it."""
+    meaning: str
+    """Completes "because...", for a person."""
+    verdict: Verdict | None = None
+    """What the rule makes of a message whatever its score. None leaves that to the score."""
+
+
+class Reason(Struct, frozen=True):
+    rule: Rule
+    detail: str = ""
+    """What matched, such as the entry of a list. It is for the postmaster, never the sender."""
+
+    @property
+    def name(self) -> str:
+        return self.rule.name
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.detail}" if self.detail else self.name
+
+
+class Lacking(NamedTuple):
+    """The lessons of each label that a filter needs before it gives verdicts."""
+
+    spam: int = 0
+    ham: int = 0
+
+    @classmethod
+    def of(cls, spam: int, ham: int, minimum: int) -> "Lacking":
+        return cls(max(minimum - spam, 0), max(minimum - ham, 0))
+
+    @property
+    def is_trained(self) -> bool:
+        return not (self.spam or self.ham)
+
+
 class Decision(Struct, frozen=True):
     """The outcome for the recipients who get the same copy."""
 
-    id: str
-    """Names this outcome in the header, the log and the history."""
-    recipients: tuple[str, ...]
-    """As the envelope spells them."""
     verdict: Verdict
-    probability: float
-    points: float
+    probability: float = 0.5
+    points: float = 0.0
     """The probability on SpamAssassin's scale, with one decimal."""
     reject: bool = False
-    rule: str | None = None
-    """What decided, if not the score: `gtube`, `allow-sender example.com`, `opt-out`..."""
+    rule: Reason | None = None
+    """What decided, if the site's score did not."""
+    reasons: tuple[Reason, ...] = ()
+    """All that applied, in order of precedence, with `rule` among them."""
+    recipients: tuple[str, ...] = ()
+    """As the envelope spells them."""
+    id: str = ""
+    """Names this outcome in the header, the log and the history."""
 
     @property
     def is_spam(self) -> bool:
         return self.verdict is Verdict.SPAM
+
+    @property
+    def rule_names(self) -> list[str]:
+        """What may be told of the reasons to a sender or a recipient."""
+        return list(dict.fromkeys([reason.name for reason in self.reasons]))
 
 
 class Screening(Struct, frozen=True):
@@ -56,8 +103,7 @@ class Screening(Struct, frozen=True):
     extract: Extract | None
     score: Score | None
     """The site's score; None if the message was not scored."""
-    lacking: tuple[int, int] = (0, 0)
-    """The spam and ham lessons that an untrained filter still needs."""
+    lacking: Lacking = Lacking()
 
     @property
     def single(self) -> Decision:

@@ -1,7 +1,8 @@
 """The header fields that carry a verdict, in the forms that existing mail rules look for."""
 
 from spamd import __version__
-from spamd.filtering.decision import SPAM_POINTS, Decision, Screening, Verdict
+from spamd.filtering.decision import SPAM_POINTS, Decision, Reason, Screening, Verdict
+from spamd.filtering.precedence import RELEASED
 from spamd.mail.editing import Edits, is_verdict_field, tag_note
 from spamd.settings.schema import Settings
 
@@ -11,16 +12,35 @@ _BOGOSITY = {Verdict.SPAM: "Spam", Verdict.HAM: "Ham"}
 
 
 def edits_for(screening: Screening, decision: Decision, settings: Settings) -> Edits:
-    policy = settings.policy
-    ours = (OUR_FIELD, _summary(screening, decision))
-    if policy.shadow:
-        return Edits(add=[ours], remove=OUR_FIELD.lower().__eq__, subject_tag=None)
+    summary = _summary(decision)
+    if decision.verdict is Verdict.UNTRAINED:
+        summary += f"; lacks={screening.lacking.spam} spam, {screening.lacking.ham} ham"
+    if screening.extract and screening.extract.truncated:
+        summary += "; read=part"
+    if settings.policy.shadow:
+        return Edits(add=[(OUR_FIELD, summary)], remove=OUR_FIELD.lower().__eq__)
+    return _edits(decision, decision.verdict, summary, settings)
 
+
+def edits_for_release(id: str, probability: float, settings: Settings) -> Edits:
+    """Fields by which no rule files a released message as junk again."""
+    reason = Reason(RELEASED)
+    decision = Decision(Verdict.HAM, probability, rule=reason, reasons=(reason,), id=id)
+    return _edits(decision, RELEASED.name, _summary(decision), settings)
+
+
+def _edits(decision: Decision, test: str, summary: str, settings: Settings) -> Edits:
+    policy = settings.policy
+    # Sieve rules search this for "yes" in any case, so it holds no text but ours, and no "BAYES".
+    status = (
+        f"{'Yes' if decision.is_spam else 'No'}, score={decision.points:.1f} "
+        f"required={SPAM_POINTS:.1f} tests={test.upper()} version={__version__}"
+    )
     fields = [("X-Spam-Flag", "YES")] if decision.is_spam else []
     fields += [
-        ("X-Spam-Status", _status(decision)),
+        ("X-Spam-Status", status),
         ("X-Spam-Level", "*" * min(int(decision.points), MOST_STARS)),
-        ours,
+        (OUR_FIELD, summary),
     ]
     if decision.is_spam and "X-Spam" in policy.extra_fields:
         fields.append(("X-Spam", "Yes"))
@@ -32,22 +52,14 @@ def edits_for(screening: Screening, decision: Decision, settings: Settings) -> E
     return Edits(add=fields, remove=is_verdict_field, subject_tag=tag)
 
 
-def _status(decision: Decision) -> str:
-    # Sieve rules search this for "yes" in any case, so it holds no text but ours, and no "BAYES".
-    return (
-        f"{'Yes' if decision.is_spam else 'No'}, score={decision.points:.1f} "
-        f"required={SPAM_POINTS:.1f} tests={decision.verdict.upper()} version={__version__}"
-    )
-
-
-def _summary(screening: Screening, decision: Decision) -> str:
+def _summary(decision: Decision) -> str:
+    """Names each rule without its detail, so that the entries of lists stay private."""
     summary = f"{decision.probability:.4f}; verdict={decision.verdict}; id={decision.id}"
+    names = decision.rule_names
     if decision.rule:
-        summary += f"; rule={decision.rule.partition(' ')[0]}"  # the list's entry stays private
-    if decision.verdict is Verdict.UNTRAINED:
-        summary += "; lacks={} spam, {} ham".format(*screening.lacking)
-    if screening.extract and screening.extract.truncated:
-        summary += "; read=part"
+        summary += f"; rule={decision.rule.name}"
+    if len(names) > bool(decision.rule):
+        summary += f"; reasons={','.join(names)}"
     return summary
 
 

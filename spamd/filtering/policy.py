@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from spamd.filtering.decision import SPAM_POINTS, Verdict
-from spamd.filtering.users import domain_name, split_address, user_of
+from spamd.filtering.envelope import domain_name, split_address, user_of
 from spamd.settings.policy import RecipientPolicy
 from spamd.settings.schema import Settings
 
@@ -16,6 +16,7 @@ class Policy(NamedTuple):
     threshold: float
     reject_threshold: float | None
     opt_out: bool = False
+    shadow: bool = False
 
     def verdict(self, probability: float) -> Verdict:
         if probability > self.threshold:
@@ -42,7 +43,7 @@ class Policy(NamedTuple):
             return self
         given = change.reject_threshold
         reject_threshold = self.reject_threshold if given == "inherit" else given
-        return Policy(
+        return self._replace(
             threshold=change.threshold or self.threshold,
             reject_threshold=None if reject_threshold == "never" else reject_threshold,
             opt_out=self.opt_out if change.opt_out is None else change.opt_out,
@@ -53,7 +54,8 @@ class Policies:
     """A recipient's own policy overrides their domain's, which overrides the site's."""
 
     def __init__(self, settings: Settings) -> None:
-        self.site = Policy(settings.policy.threshold, settings.policy.reject_threshold)
+        site = settings.policy
+        self.site = Policy(site.threshold, site.reject_threshold, shadow=site.shadow)
         self._by_domain: dict[str, RecipientPolicy] = {}
         self._by_user: dict[str, RecipientPolicy] = {}
         for name, change in settings.policy.recipients.items():

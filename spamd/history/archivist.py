@@ -13,7 +13,7 @@ from msgspec import DecodeError
 
 from spamd import metrics
 from spamd.errors import SpamdError, describe
-from spamd.filtering.users import user_of
+from spamd.filtering.envelope import user_of
 from spamd.history.corrections import compare_with_lessons
 from spamd.history.record import JUDGED, KEEPS_TEXT, TEXT_LIMIT, Record, decode_records
 from spamd.logs import log

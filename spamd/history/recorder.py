@@ -104,7 +104,7 @@ class Recorder:
             verdict=decision.verdict,
             probability=decision.probability,
             action=note.action,
-            rule=decision.rule and storable(decision.rule),
+            rule=storable(str(decision.rule)) if decision.rule else None,
             protocol=note.protocol,
             queue_id=storable(envelope.queue_id) if envelope.queue_id else None,
             client=envelope.client_address and storable(envelope.client_address),

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from spamd.bayes.model import Summary
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
-from spamd.filtering.users import user_of
+from spamd.filtering.envelope import user_of
 from spamd.learning.counting import count_now
 from spamd.learning.lesson import Lesson, Taught
 from spamd.learning.parallel import map_in_forks

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spamd.bayes.scoring import Clue, clues
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
-from spamd.filtering.users import user_of
+from spamd.filtering.envelope import user_of
 from spamd.history.record import JUDGED, storable
 from spamd.learning.lesson import Lesson
 from spamd.mail.extract import Extract, unpack

@@ -16,8 +16,8 @@ from spamd.delivery.relay import Relay
 from spamd.delivery.replies import Refused, RelayError
 from spamd.errors import SpamdError, describe
 from spamd.filtering.decision import SPAM_POINTS
+from spamd.filtering.envelope import user_of
 from spamd.filtering.marks import OUR_FIELD
-from spamd.filtering.users import user_of
 from spamd.learning.queue import queue_lesson
 from spamd.mail.editing import Edits, edit, is_verdict_field
 from spamd.settings.schema import Settings

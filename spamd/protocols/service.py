@@ -1,10 +1,12 @@
 """What a worker offers its protocol adapters, so that none repeats policy, limits or records."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Coroutine
+from time import monotonic
+from typing import Protocol, cast
 
 from spamd import metrics
+from spamd.delivery.alarm import Alarm
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
 from spamd.history.recorder import Recorder
@@ -33,7 +35,9 @@ class Session(Protocol):
 
 
 class Service:
-    def __init__(self, settings: Settings, screen: Callable[[bytes, Envelope], Screening]) -> None:
+    def __init__(
+        self, settings: Settings, screen: Callable[[bytes, Envelope], Awaitable[Screening]]
+    ) -> None:
         self.settings = settings
         """Replaced on a reload, so read it when it is needed."""
         self.screen = screen
@@ -72,7 +76,8 @@ class Service:
             verdict=decision.verdict,
             probability=decision.probability,
             action=action,
-            rule=decision.rule,
+            rule=str(decision.rule) if decision.rule else None,
+            reasons=[*map(str, decision.reasons)],
             protocol=protocol,
             queue_id=envelope.queue_id,
             client=envelope.client_address,
@@ -86,3 +91,79 @@ class Service:
         """Log and count a "try again later". `metrics.DEFERRED` lists the reasons."""
         metrics.DEFERRED[reason].inc()
         log.warning("deferred", reason=reason, **details)
+
+
+class Connection(asyncio.Protocol):
+    """What milter and spamc sessions share: bounded silence, and a claim on the worker's memory.
+
+    A subclass calls `heard` whenever the client makes progress.
+    """
+
+    transport: asyncio.Transport
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.winding_down = False
+        self.task: asyncio.Task[None] | None = None
+        """The work on a message that has arrived whole, while it lasts."""
+        self._held = 0
+        self._silence = Alarm(self._cut_off)
+
+    @property
+    def is_idle(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def patience(self) -> float:
+        """How many seconds of silence end the connection."""
+        return self.service.settings.limits.silence_seconds
+
+    def heard(self) -> None:
+        self._silence.set(monotonic() + self.patience)
+
+    def timed_out(self) -> None:
+        """Called before a silent client is cut off."""
+
+    def hold(self, size: int) -> bool:
+        """Make this connection's claim `size` bytes in all. False if the worker lacks them."""
+        if size <= self._held:
+            self.service.release(self._held - size)
+        elif not self.service.reserve(size - self._held):
+            return False
+        self._held = size
+        return True
+
+    def start(self, work: Coroutine[None, None, None]) -> None:
+        self.task = asyncio.create_task(work)
+
+    def wind_down(self) -> None:
+        self.winding_down = True
+        if self.is_idle:
+            self.transport.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.service.sessions.add(self)
+        self.heard()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._silence.cancel()
+        if self.task:  # which still holds its message
+            self.task.add_done_callback(self._leave)
+        else:
+            self._leave()
+
+    def _leave(self, _task: object = None) -> None:
+        self.hold(0)
+        self.service.sessions.discard(self)
+
+    # A client that does not read its replies is not listened to, so that they cannot pile up.
+    def pause_writing(self) -> None:
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()
+
+    def _cut_off(self) -> None:
+        self.timed_out()
+        asyncio.get_running_loop().call_soon(self.transport.abort)  # after its last words

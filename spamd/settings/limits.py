@@ -13,6 +13,7 @@ class LimitSettings(Section, frozen=True):
     silence_seconds: Seconds = 600
     reply_seconds: Seconds = 80
     analysis_seconds: Seconds = 10
+    lookup_seconds: Seconds = 5
     learner_seconds: Seconds = 600
 
 

@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd.demo import sample
-from spamd.filtering.envelope import Envelope
+from spamd.filtering.envelope import Envelope, user_of
 from spamd.filtering.policy import Policy
-from spamd.filtering.users import user_of
 from spamd.settings.policy import UserSettings
 from tests.support.daemon import GTUBE
 
@@ -102,7 +101,8 @@ def test_recipients_fare_together_as_each_does_alone(pipeline_with, raw, minimum
 
     def fates(*to):
         envelope = Envelope(recipients=to)
-        return outcomes(pipeline.screen(raw, envelope) if raw else pipeline.unscored(envelope))
+        evidence = pipeline.analyse(raw, envelope) if raw else pipeline.unscored(envelope)
+        return outcomes(pipeline.conclude(evidence))
 
     for one, other in combinations(recipients, 2):
         assert fates(one, other) == fates(one) | fates(other)

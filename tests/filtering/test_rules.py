@@ -17,7 +17,7 @@ def sent_by(author, message, *fields):
 
 def decided(pipeline, message, **envelope):
     decision = pipeline.screen(message, Envelope(**envelope)).single
-    return decision.verdict, decision.rule
+    return decision.verdict, decision.rule and str(decision.rule)
 
 
 def test_an_authenticated_sender_on_the_allow_list_passes(pipeline_with):

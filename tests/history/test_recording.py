@@ -109,7 +109,8 @@ def test_any_bytes_can_be_recorded_and_searched_for(settings, history):
 
 def test_unscored_mail_is_recorded_without_being_read(settings, history):
     envelope = Envelope("a@example.net", ["b@example.com"])
-    screening, worker = Pipeline.open(settings).unscored(envelope), recorder.Recorder(settings)
+    pipeline, worker = Pipeline.open(settings), recorder.Recorder(settings)
+    screening = pipeline.conclude(pipeline.unscored(envelope))
 
     worker.add("smtp", HAM, envelope, screening, screening.site, Action.DELIVERED)
     worker.flush()

@@ -97,7 +97,7 @@ def test_every_host_computes_the_same_layers(new_host, postgres_url):
     late.trainer.publish()
 
     assert first.probabilities(SALES) == late.probabilities(SALES) != late.probabilities()
-    assert {late.decision(NEWSLETTERS[0], f"user{n}").rule for n in range(25)} == {"personal"}
+    assert all(late.decision(NEWSLETTERS[0], f"user{n}").rule.name == "personal" for n in range(25))
 
 
 def test_lost_layers_are_made_again(new_host):

@@ -7,6 +7,7 @@ import asyncio
 import re
 
 from spamd.filtering.pipeline import Pipeline
+from spamd.filtering.precedence import decide
 from spamd.protocols.service import Service
 from spamd.protocols.smtp.adapter import LmtpAdapter, SmtpAdapter
 from tests.support.daemon import GTUBE
@@ -17,6 +18,15 @@ SPAM = b"From: sender@example.org\r\nSubject: Offer\r\n\r\n" + GTUBE + b"\r\n"
 SENDER = "sender@example.org"
 USER = "user@example.net"
 REJECTING = {"threshold": 0.9, "reject_threshold": 0.99}
+
+
+def screener(settings):
+    pipeline = Pipeline.open(settings)
+
+    async def screen(raw, envelope):
+        return decide(await pipeline.gather(pipeline.analyse(raw, envelope)))
+
+    return screen
 
 
 def without_our_fields(message):
@@ -98,7 +108,7 @@ class Proxy:
         self.site, self.port, self._is_lmtp = site, site.smtp_port, lmtp
         site.configure(lmtp={"next_hop": f"127.0.0.1:{site.next_hop_port}"})
         self.next_hop = NextHop(site.next_hop_port, lmtp=lmtp, **next_hop_options)
-        self.service = Service(site.settings, Pipeline.open(site.settings).screen)
+        self.service = Service(site.settings, screener(site.settings))
         self._clients = []
 
     async def __aenter__(self):
@@ -120,7 +130,7 @@ class Proxy:
     def configure(self, **settings):
         """As a reload would."""
         self.service.settings = self.site.configure(**settings).settings
-        self.service.screen = Pipeline.open(self.service.settings).screen
+        self.service.screen = screener(self.service.settings)
         return self
 
     async def client(self, *, greet=True):

@@ -6,16 +6,16 @@ memory at once, and its refusal kept for then. Our own faults are always "try ag
 
 import asyncio
 import socket
+from collections import deque
 from itertools import groupby
 from operator import itemgetter
 
 from spamd.filtering.decision import Action
 from spamd.filtering.marks import edits_for
 from spamd.logs import log
-from spamd.protocols.connection import Connection
 from spamd.protocols.milter import wire
 from spamd.protocols.milter.message import Message, address
-from spamd.protocols.service import Service
+from spamd.protocols.service import Connection, Service
 
 SPAM = wire.smtp_reply("550 5.7.1 Message refused as spam")
 TOO_LARGE = wire.smtp_reply("552 5.3.4 Message too large for the spam filter")
@@ -47,6 +47,8 @@ class MilterSession(Connection):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
         self._packets = wire.PacketReader()
+        self._unread: deque[tuple[bytes, list[bytes]]] = deque()
+        """Runs of packets with the same command. The long runs are those of header fields."""
         self._tcp: socket.socket | None = None
         self._has_replied = False
         self._terms: wire.Terms | None = None
@@ -81,15 +83,19 @@ class MilterSession(Connection):
         self._has_replied = False
         try:
             for command, packets in groupby(self._packets.feed(data), itemgetter(0)):
-                self._obey(command, [payload for _, payload in packets])
+                self._unread.append((command, [payload for _, payload in packets]))
+            if self.task:  # a server waits for our verdict, so this one is running ahead
+                self.transport.pause_reading()
+            self._read_on()
+        except Exception as error:
+            self._hang_up(error)
+
+    def _read_on(self) -> None:
+        while self._unread and not self.task:
+            self._obey(*self._unread.popleft())
+        if not self.task:
             self._enforce_limits()
             self._acknowledge()
-        except wire.ProtocolError as error:
-            log.warning("bad_request", protocol="milter", problem=str(error))
-            self._hang_up()
-        except Exception as error:
-            self.service.defer("internal", protocol="milter", exception=error)
-            self._hang_up()
         self.heard()
         if self.winding_down:
             self.wind_down()
@@ -103,12 +109,16 @@ class MilterSession(Connection):
         if self._tcp and not (self._has_replied or self.transport.is_closing()):
             self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
-    def _hang_up(self) -> None:
-        self._reply(wire.TEMPFAIL)
-        self.transport.close()
+    def _hang_up(self, error: Exception) -> None:
+        if isinstance(error, wire.ProtocolError):
+            log.warning("bad_request", protocol="milter", problem=str(error))
+        else:
+            self.service.defer("internal", protocol="milter", exception=error)
+        if not self.transport.is_closing():
+            self._reply(wire.TEMPFAIL)
+            self.transport.close()
 
     def _obey(self, command: bytes, payloads: list[bytes]) -> None:
-        """A run of packets with the same command. The long runs are those of header fields."""
         if command == b"D":
             for data in payloads:
                 self._note_macros(data)
@@ -123,9 +133,8 @@ class MilterSession(Connection):
             if command in self._terms.awaited:
                 self._reply(wire.CONTINUE * len(payloads))
         elif command == b"E":
-            for data in payloads:  # it may carry the last of the body
-                self._take_steps(b"B", [data], self._terms)
-                self._end_message()
+            self._take_steps(b"B", payloads, self._terms)  # it may carry the last of the body
+            self._end_message()
         elif command in (b"A", b"K"):  # the message, or the server's client, has gone
             self._forget_message()
         elif command == b"Q":
@@ -181,14 +190,26 @@ class MilterSession(Connection):
     def _end_message(self) -> None:
         self._enforce_limits()
         if self._message:
-            self._filter(self._message)
+            self.start(self._answer(self._message))
         elif self._refusal:
             self._reply(self._refusal)
-        self._forget_message()
+            self._forget_message()
 
-    def _filter(self, message: Message) -> None:
+    async def _answer(self, message: Message) -> None:
+        try:
+            reply = await self._filter(message)
+            self.task = None
+            self._forget_message()
+            if not self.transport.is_closing():
+                self.transport.resume_reading()
+                self._reply(reply)
+                self._read_on()
+        except Exception as error:
+            self._hang_up(error)
+
+    async def _filter(self, message: Message) -> bytes:
         raw, envelope = message.raw(), message.envelope(self._client, self._macros)
-        screening = self.service.screen(raw, envelope)
+        screening = await self.service.screen(raw, envelope)
         decision = screening.site
         if decision.reject:
             reply, action = SPAM, Action.REJECTED
@@ -196,7 +217,7 @@ class MilterSession(Connection):
             edits = edits_for(screening, decision, self.service.settings)
             reply, action = b"".join([*message.edit_packets(edits), wire.CONTINUE]), None
         self.service.record("milter", raw, envelope, screening, decision, action)
-        self._reply(reply)
+        return reply
 
     def _forget_message(self) -> None:
         self._message = self._refusal = None

@@ -14,7 +14,7 @@ from spamd.delivery.relay import Relay
 from spamd.delivery.replies import RelayError, Reply
 from spamd.delivery.served import ServedNote
 from spamd.errors import describe
-from spamd.filtering.decision import Action, Decision
+from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.marks import edits_for
 from spamd.logs import log
@@ -29,6 +29,8 @@ LARGE_BYTES = 1024 * 1024
 class Dispatch:
     """Recipients are known by their place in the envelope, where an address may stand twice."""
 
+    _screening: Screening
+
     def __init__(
         self, service: Service, relay: Relay, answers: Answers, raw: bytes, envelope: Envelope
     ) -> None:
@@ -36,11 +38,11 @@ class Dispatch:
         self._raw, self._envelope = raw, envelope
         self._dialect = relay.next_hop.dialect
         self._rcpts = relay.recipients
-        self._screening = service.screen(raw, envelope)
         self._replies: dict[int, Reply] = {}
 
     async def run(self, deadline: float) -> list[Reply]:
         """A reply for each recipient."""
+        self._screening = await self._service.screen(self._raw, self._envelope)
         everyone = range(len(self._rcpts))
         if len(everyone) == 1 or self._answers.is_before_queue:
             await self._serve(self._screening.single, everyone, deadline)

@@ -13,8 +13,7 @@ from functools import partial
 from spamd.errors import describe
 from spamd.filtering.envelope import Envelope
 from spamd.logs import log
-from spamd.protocols.connection import Connection
-from spamd.protocols.service import Service
+from spamd.protocols.service import Connection, Service
 from spamd.protocols.spamc import teaching
 from spamd.protocols.spamc.replies import PONG, Reply, error_line, verdict_reply
 from spamd.protocols.spamc.request import Refusal, Request, RequestReader
@@ -67,53 +66,42 @@ class SpamcSession(Connection):
         try:
             if request := read():
                 self._reader = None
-                self._obey(request)
+                self.start(self._obey(request))
         except Exception as error:
             self._refuse(error)
 
-    def _obey(self, request: Request) -> None:
-        if request.verb == "PING":
-            self._answer([PONG])
-        elif request.verb == "SKIP":
-            self._answer([])
-        elif request.verb == "TELL":
-            self._tell(request)
-        else:
-            self._filter(request)
+    async def _obey(self, request: Request) -> None:
+        try:
+            if request.verb == "PING":
+                self._answer([PONG])
+            elif request.verb == "SKIP":
+                self._answer([])
+            elif request.verb == "TELL":
+                self._answer(await self._tell(request))
+            else:
+                self._answer(await self._filter(request))
+        except Exception as error:
+            self._refuse(error)
 
-    def _filter(self, request: Request) -> None:
+    async def _filter(self, request: Request) -> Reply:
         envelope = Envelope(recipients=[user] if (user := request.user) else [])
-        screening = self.service.screen(request.message, envelope)
+        screening = await self.service.screen(request.message, envelope)
         self.service.record(self.protocol, request.message, envelope, screening, screening.single)
         reply = partial(verdict_reply, request, screening, self.service.settings)
-        if len(request.message) < _LARGE_BYTES:
-            self._answer(reply())
-        else:
-            self._answer_from_thread(reply)
+        return reply() if len(request.message) < _LARGE_BYTES else await asyncio.to_thread(reply)
 
-    def _tell(self, request: Request) -> None:
+    async def _tell(self, request: Request) -> Reply:
         settings, teacher = self.service.settings, self._teacher(request)
-        self._answer_from_thread(lambda: teaching.tell(request, teacher(), settings))
+        try:
+            return await asyncio.to_thread(lambda: teaching.tell(request, teacher(), settings))
+        except OSError as error:
+            raise self._deferral("disk", f"Cannot keep the lesson: {describe(error)}") from None
 
     def _teacher(self, request: Request) -> Callable[[], str]:
         """A call that names the client, or refuses it. It may block."""
         peer = self.transport.get_extra_info("peername")
         host = peer[0] if isinstance(peer, tuple) else None
         return partial(teaching.network_teacher, host, self.service.settings)
-
-    def _answer_from_thread(self, work: Callable[[], Reply]) -> None:
-        self.transport.pause_reading()  # so the memory stays claimed even if the client leaves
-        asyncio.get_running_loop().run_in_executor(None, work).add_done_callback(self._worked)
-
-    def _worked(self, work: asyncio.Future[Reply]) -> None:
-        try:
-            self._answer(work.result())
-        except OSError as error:
-            self._refuse(self._deferral("disk", f"Cannot keep the lesson: {describe(error)}"))
-        except Exception as error:
-            self._refuse(error)
-        if not self.transport.is_closing():
-            self.transport.resume_reading()
 
     def _deferral(self, reason: str, problem: str, **details: object) -> Refusal:
         self.service.defer(reason, protocol=self.protocol, problem=problem, **details)

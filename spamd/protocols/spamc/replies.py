@@ -56,7 +56,7 @@ def _header_of(message: bytes) -> bytes:
 
 
 def _symbols(decision: Decision) -> bytes:
-    names = [decision.verdict, *_rule_name(decision)]
+    names = [decision.verdict, *decision.rule_names]
     return ",".join(names).upper().replace("-", "_").encode()
 
 
@@ -65,11 +65,7 @@ def _report(decision: Decision) -> bytes:
     lines = [
         f"Verdict: {decision.verdict} ({decision.points:.1f} points, {SPAM_POINTS:.1f} required)",
         f"Probability: {decision.probability:.4f}",
-        *(f"Rule: {name}" for name in _rule_name(decision)),
+        *(f"Rule: {name}" for name in decision.rule_names),
         f"Id: {decision.id}",
     ]
     return "".join(f"{line}\n" for line in lines).encode()
-
-
-def _rule_name(decision: Decision) -> list[str]:
-    return decision.rule.split()[:1] if decision.rule else []

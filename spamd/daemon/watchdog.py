@@ -18,6 +18,7 @@ from spamd.daemon.child import finishes_in_fork
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
+from spamd.filtering.precedence import Evidence, decide
 from spamd.logs import log
 from spamd.mail.header import EMPTY_LINE
 
@@ -29,7 +30,7 @@ class Stalled(BaseException):
     """Not an Exception, so that no handler inside the analysis swallows it."""
 
 
-class Guard:
+class Watchdog:
     def __init__(self, pipeline: Pipeline, board: Board, slot: Slot) -> None:
         self.pipeline, self._board, self._slot = pipeline, board, slot
         self._probabilities: list[float] = []
@@ -37,21 +38,22 @@ class Guard:
         self._next_trials: dict[int, float] = {}  # by mark
         signal.signal(signal.SIGALRM, self._interrupt)
 
-    def screen(self, raw: bytes, envelope: Envelope) -> Screening:
+    async def screen(self, raw: bytes, envelope: Envelope) -> Screening:
+        """The pipeline's three steps. It never raises: what cannot be analysed is unscored."""
         mark = _mark(raw)
         try:
             if mark in self._board.orders.suspects and self._is_poison(raw, envelope, mark):
                 return self._unscored("poison", envelope)
-            screening = self._timed(raw, envelope, mark)
+            evidence = self._timed(raw, envelope, mark)
         except Stalled:
             return self._unscored("timeout", envelope)
         except Exception as error:
             return self._unscored("error", envelope, error)
-        if screening.score is None:
+        if evidence.score is None:
             metrics.UNSCORED["no_model"].inc()
         else:
-            self._probabilities.append(screening.score.probability)
-        return screening
+            self._probabilities.append(evidence.score.probability)
+        return decide(await self.pipeline.gather(evidence))
 
     def report(self) -> None:
         """Bring the histograms up to date, which for many messages costs less than one by one."""
@@ -63,7 +65,7 @@ class Guard:
     def _is_poison(self, raw: bytes, envelope: Envelope, mark: int) -> bool:
         def analyse() -> None:
             with suppress(Exception):  # which the worker can catch for itself
-                self.pipeline.screen(raw, envelope)
+                self.pipeline.analyse(raw, envelope)
 
         if (start := time.monotonic()) < self._next_trials.get(mark, 0):
             return True
@@ -73,12 +75,12 @@ class Guard:
         self._next_trials[mark] = start + RESPITE * (time.monotonic() - start)
         return True
 
-    def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Screening:
+    def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Evidence:
         self._slot.beat()
         self._slot.analysing = mark
         try:
             signal.setitimer(signal.ITIMER_REAL, self._board.settings.limits.analysis_seconds)
-            return self.pipeline.screen(raw, envelope)
+            return self.pipeline.analyse(raw, envelope)
         finally:
             self._slot.analysing = 0
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -92,7 +94,7 @@ class Guard:
     def _unscored(
         self, reason: str, envelope: Envelope, error: Exception | None = None
     ) -> Screening:
-        screening = self.pipeline.unscored(envelope)
+        screening = decide(self.pipeline.unscored(envelope))
         metrics.UNSCORED[reason].inc()
         log.error("unscored", reason=reason, id=screening.single.id, exception=error)
         return screening
