@@ -28,16 +28,14 @@ from spamd.demo import sample
 from spamd.filtering.decision import Action
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
-from spamd.history.archivist import Archivist, rows_of
-from spamd.history.record import Record
-from spamd.history.recorder import CLUES, Recorder
+from spamd.history.archivist import Archivist, append
+from spamd.history.recorder import CLUES, Record, Recorder
+from spamd.history.tables import HOUR
 from spamd.mail.authentication import from_address
 from spamd.mail.extract import pack
 from spamd.settings.schema import Settings
-from spamd.store import history
 from spamd.store.bulk import chunks
 from spamd.store.database import open_database
-from spamd.store.history_tables import HOUR
 from tests.support.daemon import Site
 from tests.support.traffic import hold
 
@@ -115,7 +113,7 @@ def fill(settings: Settings, rows: int) -> Record:
     with open_database(settings, create=True) as database:
         for records in chunks(made_up(settings, rows), 100_000):
             with database.writing() as connection:
-                history.append(connection, rows_of(records, settings))
+                append(connection, records, settings)
         with database.writing() as connection:
             connection.execute(text("UPDATE history SET corrected = true WHERE size % 300 = 0"))
             if settings.database:  # as the server would have done by now

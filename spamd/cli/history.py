@@ -4,6 +4,7 @@ from datetime import datetime
 from itertools import islice
 
 import click
+from msgspec.structs import asdict
 
 from spamd.cli.lessons import login, summary
 from spamd.cli.options import (
@@ -18,13 +19,13 @@ from spamd.cli.options import (
 )
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.errors import SpamdError
-from spamd.history.record import storable
+from spamd.history.recorder import clipped
+from spamd.history.search import Comparison, Entry, History, Kept, Query, moment_of
+from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.operations.history import Comparison, History, Kept, moment_of
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
-from spamd.store.history_search import Entry, Query
 from spamd.text import shortened
 
 VERDICTS = ("ham", "unsure", "spam", "untrained", "unscored")
@@ -72,7 +73,7 @@ def search_or_correct(
             raise SpamdError("--user says whom to teach; to search for a user, use --address")
         history = History(settings, database)
         query = Query(
-            queue_id=queue_id and storable(queue_id),
+            queue_id=queue_id and clipped(queue_id),
             mailbox=address and history.mailbox_of(address),
             verdict=verdict,
             disputed=compare,
@@ -90,7 +91,7 @@ def search_or_correct(
 
 
 def _search(history: History, query: Query, limit: int, explain: bool, as_json: bool) -> bool:
-    """Returns whether there was anything to say."""
+    """Print the matches, and return whether there were any."""
     found = history.search(query)
     entries = list(islice(found, limit))
     explains = explain or query.id
@@ -106,8 +107,9 @@ def _search(history: History, query: Query, limit: int, explain: bool, as_json: 
 
 
 def _as_json(entry: Entry, kept: Kept | None) -> None:
-    record = {"id": entry.id, "time": _time(entry).isoformat(timespec="seconds"), **entry._asdict()}
-    del record["moment"], record["likeness"], record["identity"]
+    record = {"id": entry.id, "time": _time(entry).isoformat(timespec="seconds"), **asdict(entry)}
+    for internal in ("moment", "likeness", "identity", "extract", "strongest"):
+        del record[internal]
     record["sender"] = entry.sender or entry.author  # spamc and the pipe filter have no envelope
     say_json(record | {"clues": [clue._asdict() for clue in kept.clues]} if kept else record)
 
@@ -136,6 +138,7 @@ def _in_full(entry: Entry, kept: Kept | None) -> None:
         "time": f"{_time(entry):%Y-%m-%d %H:%M:%S %Z}",
         "verdict": f"{entry.verdict}, probability {entry.probability:.10f}, {entry.action}",
         "rule": entry.rule,
+        "reasons": ", ".join(entry.reasons) if entry.reasons != [entry.rule] else None,
         "other filter": entry.other_field or entry.other_verdict,
         "taught as": {True: "spam", False: "ham", None: None}[entry.taught_spam],
         "subject": entry.subject,
@@ -185,8 +188,10 @@ def _correct(
     if both := set(mark_spam) & set(mark_ham):
         raise SpamdError(f"{min(both)} is marked as both spam and ham; choose one")
     history = History(settings, database)
-    lessons = [history.lesson(entry_id, True) for entry_id in mark_spam]
-    lessons += [history.lesson(entry_id, False) for entry_id in mark_ham]
+    lessons = []
+    for entry_id in (*mark_spam, *mark_ham):
+        identity, extract = history.taught_text(entry_id)
+        lessons.append(Lesson(identity, entry_id in mark_spam, extract))
     taught = Teacher(settings, database).teach(lessons, teacher=login(), user=user)
     Trainer(settings, database).catch_up()
     if as_json:

@@ -14,8 +14,8 @@ from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.published import Published
 from spamd.history.recorder import CLUES
+from spamd.history.search import History
 from spamd.learning.teacher import Teacher
-from spamd.operations.history import History
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
 

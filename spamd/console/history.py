@@ -9,9 +9,8 @@ from spamd import metrics
 from spamd.console.backend import backend
 from spamd.console.forms import PAGE_SIZE, action, for_chosen
 from spamd.filtering.decision import Verdict
+from spamd.history.search import END_OF_TIME, Query, moment_of
 from spamd.learning.lesson import Lesson
-from spamd.operations.history import moment_of
-from spamd.store.history_search import END_OF_TIME, Query
 from spamd.text import counted
 
 TEACHER = "console"
@@ -60,7 +59,8 @@ def review() -> str:
 @pages.post("/history/mark/<any(spam, ham):label>")
 @action(then="/history")
 def mark(label: str) -> None:
-    _teach(for_chosen(lambda id: backend().history.lesson(id, label == "spam")))
+    texts = for_chosen(backend().history.taught_text)
+    _teach([Lesson(identity, label == "spam", extract) for identity, extract in texts])
 
 
 def _teach(lessons: Sequence[Lesson]) -> None:

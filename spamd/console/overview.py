@@ -13,10 +13,10 @@ from typing import NamedTuple
 from flask import Blueprint, render_template, request
 
 from spamd.console.backend import backend
+from spamd.history.search import moment_of
+from spamd.history.tables import BANDS, DECADES, position_among_bands
 from spamd.operations.doctor.checks import glance_at
-from spamd.operations.history import moment_of
 from spamd.settings.policy import PolicySettings
-from spamd.store.history_tables import BANDS, DECADES, position_among_bands
 
 STACKED = ("ham", "untrained", "unscored", "unsure", "spam")  # from the bottom up
 THINNEST = 0.8  # a lone message stays visible beside thousands

@@ -4,27 +4,34 @@ Nothing here waits for the database or raises: a note that cannot be kept is dro
 """
 
 import random
+import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest
 
 from spamd import metrics
 from spamd.bayes.scoring import Score
 from spamd.errors import describe
-from spamd.filtering.decision import Action, Decision, Screening
+from spamd.filtering.decision import Action, Decision, Screening, Verdict
 from spamd.filtering.envelope import Envelope
-from spamd.history.record import KEEPS_TEXT, Record, encode_records, likeness, storable
-from spamd.history.shadow import other_opinion
 from spamd.logs import log
 from spamd.mail.authentication import from_address
+from spamd.mail.editing import field_values
 from spamd.mail.extract import Extract, pack
 from spamd.mail.identity import identity, original
 from spamd.mail.reading import read_mail
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
+from spamd.text import storable
 
 CLUES = 20
+TEXT_LIMIT = 320  # characters: the longest address (RFC 5321, 4.5.3.1), and plenty of a subject
+
+KEEPS_TEXT = {"none": (), "suspect": (Verdict.SPAM, Verdict.UNSURE), "all": tuple(Verdict)}
+"""The verdicts whose text is kept, for each value of `history.keep_text`."""
 
 # Writing up many messages in a row takes half the time, since the code stays in the CPU's cache.
 MOST_WAITING = 16
@@ -34,6 +41,40 @@ MOST_WAITING_BYTES = 256 * 1024  # which bounds their memory, and the time that 
 SPOOL_BYTES = 256 * 1024 * 1024
 SPOOL_FILES = 8192
 MEASURE_EVERY = 10  # seconds
+
+# What SpamAssassin and Amavis, Rspamd, and bogofilter write, for shadow mode to compare with.
+OTHER_FILTERS_FIELDS = ("X-Spam-Flag", "X-Spam-Status", "X-Spam", "X-Bogosity")
+_MEANS_SPAM = (b"yes", b"true", b"spam")
+_MESSAGE_ID = re.compile(r"\n(?i:message-id):(.*)")
+
+
+class Record(Struct, array_like=True, gc=False):
+    """One verdict as the spool holds it. A field goes into the column of its name in `tables`.
+
+    A spool may outlive an upgrade, so add fields only at the end, and with a default.
+    """
+
+    moment: int
+    id: str
+    verdict: str
+    probability: float
+    action: str
+    rule: str | None
+    protocol: str
+    queue_id: str | None
+    client: str | None
+    subject: str
+    size: int
+    sender: str
+    author: str
+    recipients: Sequence[str]
+    likeness: int | None = None
+    identity: bytes | None = None
+    other_verdict: str | None = None
+    other_field: str | None = None
+    extract: bytes | None = None
+    strongest: bytes = b""
+    reasons: Sequence[str] = ()
 
 
 class _Note(Struct):
@@ -82,7 +123,7 @@ class Recorder:
         spool = Spool(self.settings.history_spool)
         try:
             if self._has_room(spool):
-                spool.put(encode_records(records), durable=False)
+                spool.put(msgpack.encode(records), durable=False)
             else:
                 _lost(len(records), "the history's spool is full; is the database down?")
         except Exception as error:
@@ -104,15 +145,16 @@ class Recorder:
             verdict=decision.verdict,
             probability=decision.probability,
             action=note.action,
-            rule=storable(str(decision.rule)) if decision.rule else None,
+            rule=clipped(str(decision.rule)) if decision.rule else None,
+            reasons=[clipped(str(reason)) for reason in decision.reasons],
             protocol=note.protocol,
-            queue_id=storable(envelope.queue_id) if envelope.queue_id else None,
-            client=envelope.client_address and storable(envelope.client_address),
-            subject=storable(extract.subject) if extract else "",
+            queue_id=clipped(envelope.queue_id) if envelope.queue_id else None,
+            client=envelope.client_address and clipped(envelope.client_address),
+            subject=clipped(extract.subject) if extract else "",
             size=len(note.raw),
-            sender=storable(envelope.sender),
-            author=storable(from_address(extract) or "") if extract else "",
-            recipients=[*map(storable, decision.recipients)],
+            sender=clipped(envelope.sender),
+            author=clipped(from_address(extract) or "") if extract else "",
+            recipients=[*map(clipped, decision.recipients)],
         )
         # Mail that could not be analysed is not read again: it might hang the worker.
         if extract:
@@ -124,7 +166,7 @@ class Recorder:
     ) -> None:
         if self.settings.policy.shadow:
             record.other_verdict, field = other_opinion(raw)
-            record.other_field = field and storable(field)
+            record.other_field = field and clipped(field)
         # Of another filter's report, a lesson takes the message inside.
         if (inner := original(raw)) is not raw:
             extract = read_mail(inner, self.settings.trust.authserv_id)
@@ -154,3 +196,36 @@ class Recorder:
 def _lost(messages: int, cause: str) -> None:
     metrics.ERRORS["history"].inc()
     log.warning("history_lost", messages=messages, cause=cause)
+
+
+def likeness(extract: Extract) -> int:
+    """Hash a few fields, by which a later lesson on the message finds its verdicts.
+
+    Its identity would do, but that reads the whole message: ten times the work, or far more.
+    """
+    found = _MESSAGE_ID.search(extract.header)
+    parts = (found[1] if found else "", extract.sender, extract.subject, extract.text[:100])
+    return xxh3_64_intdigest("\n".join(map(str.strip, parts)).encode()) >> 1
+
+
+def clipped(text: str) -> str:
+    """Cut text to what the history keeps of it."""
+    return storable(text, TEXT_LIMIT)
+
+
+def other_opinion(raw: bytes) -> tuple[str, str | None]:
+    """Return another filter's `spam`, `ham` or `silent`, and the field that says so.
+
+    A flag in any field counts, as it would for a Sieve rule. Some filters mark nothing but spam,
+    so silence is reported apart.
+    """
+    found = [
+        (name, value.strip())
+        for name in OTHER_FILTERS_FIELDS
+        for value in field_values(raw, name.lower())
+    ]
+    if not found:
+        return "silent", None
+    flags = [field for field in found if field[1].lower().startswith(_MEANS_SPAM)]
+    name, value = max(flags or found, key=lambda field: len(field[1]))  # the one with a score
+    return "spam" if flags else "ham", f"{name}: {' '.join(value.decode(errors='replace').split())}"

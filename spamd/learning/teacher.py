@@ -123,11 +123,11 @@ class Teacher:
 
     def delete_user(self, user: str) -> tuple[int, int]:
         """Drop a user's lessons and history. Returns how many of each."""
-        from spamd.store import history  # slow to import, and of no use to any other teaching
+        from spamd.history import archivist  # slow to import, and of no use to other teaching
 
         scope = self.scope_of(user)
         with self._database.writing() as connection:
-            verdicts = history.delete_user(connection, scope)
+            verdicts = archivist.delete_user(connection, scope)
         lessons = self.undo(Selection(user=user))
         self._database.purge()
         return lessons, verdicts

@@ -8,18 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from spamd import __version__
 from spamd.delivery.commands import address_in
 from spamd.delivery.next_hop import NextHop
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.delivery.relay import Relay
 from spamd.delivery.replies import Refused, RelayError
 from spamd.errors import SpamdError, describe
-from spamd.filtering.decision import SPAM_POINTS
 from spamd.filtering.envelope import user_of
-from spamd.filtering.marks import OUR_FIELD
+from spamd.filtering.marks import edits_for_release
 from spamd.learning.queue import queue_lesson
-from spamd.mail.editing import Edits, edit, is_verdict_field
+from spamd.mail.editing import edit
 from spamd.settings.schema import Settings
 
 TEACHER = "quarantine"
@@ -101,7 +99,8 @@ async def _send(settings: Settings, held: Held, raw: bytes) -> dict[str, str]:
             offered = zip(held.rcpts, await relay.offer(list(held.rcpts), deadline), strict=True)
             replies = {command: reply for command, reply in offered if not reply.ok}
             if accepted := relay.recipients:
-                sent = await relay.send(accepted, edit(raw, _released(held)), deadline)
+                edits = edits_for_release(held.id, held.probability, settings)
+                sent = await relay.send(accepted, edit(raw, edits), deadline)
                 replies.update(zip(accepted, sent, strict=True))
         except Refused as error:
             failure = f"answered {error.reply}"
@@ -113,11 +112,3 @@ async def _send(settings: Settings, held: Held, raw: bytes) -> dict[str, str]:
         for command in held.rcpts
         if not ((reply := replies.get(command)) and reply.ok)
     }
-
-
-def _released(held: Held) -> Edits:
-    """Fields by which no rule files the message as junk again."""
-    status = f"No, score=0.0 required={SPAM_POINTS:.1f} tests=RELEASED version={__version__}"
-    summary = f"{held.probability:.4f}; verdict=ham; id={held.id}; rule=released"
-    fields = [("X-Spam-Status", status), ("X-Spam-Level", ""), (OUR_FIELD, summary)]
-    return Edits(add=fields, remove=is_verdict_field)

@@ -1,7 +1,8 @@
 """Move many rows at once, faster than a statement for each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,33 +17,38 @@ _COPY_TRAILER = b"\xff\xff"
 
 
 def chunks(items: Iterable[T], size: int = 900) -> Iterator[list[T]]:
-    """By default, as many as any database takes in an IN list."""
+    """Split into lists, by default as long as any database takes in an IN list."""
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
 
 
+def insert_named(connection: Connection, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Insert rows that have each column's value under its name. Other keys are ignored."""
+    insert_rows(connection, table, list(map(itemgetter(*table.c.keys()), rows)))
+
+
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """`rows` have the table's columns, in its order."""
+    """Insert rows that have the table's columns in its order."""
     if not rows:
         return
     if connection.dialect.name == "sqlite":
         _insert_values(connection, table, list(chain.from_iterable(rows)))
         return
-    with _cursor(connection) as cursor, cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
+    with _cursor(connection) as cursor, cursor.copy(f"COPY {_target(table)} FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
 
 
 def insert_columns(connection: Connection, table: Table, columns: Sequence[NDArray[Any]]) -> None:
-    """`columns` are the table's, in its order, and each as wide in bytes as its SQL type."""
+    """Insert the table's columns in its order, each array as wide in bytes as its SQL type."""
     if connection.dialect.name == "sqlite":
         values = np.empty((len(columns[0]), len(columns)), object)
         for place, column in enumerate(columns):
             values[:, place] = column
         _insert_values(connection, table, values.ravel().tolist())
         return
-    command = f"COPY {table.name} FROM STDIN (FORMAT BINARY)"
+    command = f"COPY {_target(table)} FROM STDIN (FORMAT BINARY)"
     with _cursor(connection) as cursor, cursor.copy(command) as copy:
         copy.write(_COPY_HEADER + _copy_records(columns) + _COPY_TRAILER)
 
@@ -55,7 +61,7 @@ def _insert_values(connection: Connection, table: Table, values: list[Any]) -> N
     for start in range(0, len(values), step):
         part = values[start : start + step]
         all_marks = ",".join([marks] * (len(part) // width))
-        cursor.execute(f"INSERT INTO {table.name} VALUES {all_marks}", part)
+        cursor.execute(f"INSERT INTO {_target(table)} VALUES {all_marks}", part)
 
 
 def _copy_records(columns: Sequence[NDArray[Any]]) -> bytes:
@@ -68,6 +74,11 @@ def _copy_records(columns: Sequence[NDArray[Any]]) -> bytes:
     for (name, _), field in zip(layout, fields, strict=True):
         records[name] = field
     return records.tobytes()
+
+
+def _target(table: Table) -> str:
+    """Name the columns too: a migration adds its own at the end, whatever the table's order."""
+    return f"{table.name} ({', '.join(table.c.keys())})"
 
 
 def _cursor(connection: Connection) -> Any:

@@ -12,7 +12,7 @@ from spamd.console import quarantine
 from spamd.console.forms import PAGE_SIZE
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
-from spamd.operations.history import History
+from spamd.history.search import History
 from spamd.store.database import DatabaseError, open_database
 from tests.support.next_hop import NextHop
 from tests.support.programs import free_port

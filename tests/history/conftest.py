@@ -1,6 +1,6 @@
 import pytest
 
-from spamd.operations.history import History
+from spamd.history.search import History
 from spamd.store.database import open_database
 from tests.support.postgres import database_url, postgres, postgres_url  # noqa: F401
 

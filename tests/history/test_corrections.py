@@ -6,10 +6,10 @@ from prometheus_client import REGISTRY
 
 from spamd.demo import sample
 from spamd.errors import SpamdError
+from spamd.history.search import Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.settings.policy import PolicySettings, RecipientPolicy
-from spamd.store.history_search import Query
 from spamd.store.removal import Selection
 from tests.support.traffic import archive, remember
 
@@ -40,14 +40,16 @@ def teach(settings, teacher):
 def test_correction_by_id_is_the_lesson_that_the_message_itself_gives(settings, history):
     [id] = remember(settings, SPAM)
 
-    assert history.lesson(id, False).entry(None) == Lesson.on(SPAM, False).entry(None)
+    identity, extract = history.taught_text(id)
+
+    assert Lesson(identity, False, extract).entry(None) == Lesson.on(SPAM, False).entry(None)
 
 
 def test_message_whose_text_was_not_kept_cannot_be_corrected_by_id(settings, history):
     [id] = remember(settings, HAM)
 
     with pytest.raises(SpamdError, match="keep_text"):
-        history.lesson(id, True)
+        history.taught_text(id)
 
 
 def test_lesson_on_the_delivered_copy_of_missed_spam_is_a_correction(settings, history, teach):
@@ -102,7 +104,7 @@ def test_review_offers_the_least_sure_first_until_they_are_taught(settings, hist
     offered = [entry.id for entry in history.to_review(10)]
     assert (offered[0], len(offered), second_copy in offered) == (least_sure, 4, True)
 
-    taught = teacher.teach([history.lesson(least_sure, True)], teacher="test")
+    taught = teacher.teach([Lesson.on(unsure, True)], teacher="test")
     assert [entry.id for entry in history.to_review(10)] == offered[1:]
 
     teacher.undo(Selection(batches=[taught.batch]))

@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 import pytest
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from spamd.bayes.scoring import clues
@@ -14,14 +15,13 @@ from spamd.filtering.decision import Action
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.history import archivist, recorder
+from spamd.history.search import History, Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.operations.history import History
 from spamd.settings.history import HistorySettings
 from spamd.spool import Spool
 from spamd.store.database import open_database
-from spamd.store.history_search import Query
 from tests.support.daemon import GTUBE
 from tests.support.programs import free_port
 from tests.support.traffic import archive, record, remember
@@ -69,7 +69,7 @@ def test_by_default_nothing_of_the_body_of_ham_leaves_the_worker(trained_site):
     record(trained_site.settings, HAM + b"confidential\r\n")
 
     [file] = Spool(trained_site.settings.history_spool).entries()
-    [note] = archivist.decode_records(file.read_bytes())
+    [note] = msgpack.decode(file.read_bytes(), type=list[recorder.Record])
     assert (note.verdict, note.extract, note.strongest) == ("ham", None, b"")
 
 
@@ -199,3 +199,12 @@ def test_zero_days_turn_the_history_off(trained_site):
     record(settings, SPAM)
 
     assert not Spool(settings.history_spool)
+
+
+def test_every_reason_is_stored_with_the_one_that_decided(settings, history):
+    trust = replace(settings.trust, block_senders=("example.net",))
+
+    [id] = remember(replace(settings, trust=trust), GTUBE)
+
+    entry = history.entry(id)
+    assert (entry.rule, entry.reasons) == ("gtube", ["gtube", "block-sender example.net"])

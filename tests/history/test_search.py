@@ -4,12 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from spamd.demo import sample
-from spamd.history.shadow import other_opinion
-from spamd.operations.history import Comparison
+from spamd.history import search
+from spamd.history.archivist import delete_user
+from spamd.history.recorder import other_opinion
+from spamd.history.search import Comparison, Query
 from spamd.settings.policy import PolicySettings
-from spamd.store import history_search
-from spamd.store.history import delete_user
-from spamd.store.history_search import Query
 from tests.support.traffic import remember
 
 HAM, SPAM = sample.ham(100), sample.spam(100)
@@ -59,7 +58,7 @@ def test_pages_miss_and_repeat_nothing(settings, history):
 
 
 def test_long_scan_stops_and_says_where_to_go_on(settings, history, monkeypatch):
-    monkeypatch.setattr(history_search, "SCANNED_AT_ONCE", 3)
+    monkeypatch.setattr(search, "SCANNED_AT_ONCE", 3)
     wanted = b"Subject: needle\r\n\r\n."
     found = remember(settings, wanted, HAM, wanted, wanted, *[HAM] * 5)
 

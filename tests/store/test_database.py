@@ -9,8 +9,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from spamd.errors import SettingsError, SpamdError
+from spamd.history import tables as history_tables
 from spamd.settings.schema import Settings
-from spamd.store import history_tables, tables
+from spamd.store import tables
 from spamd.store.database import DatabaseError, DatabaseMissing, open_database
 from spamd.store.state import changing, current_state
 from tests.support.host import SPAM, Host

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import MetaData, create_engine, func, insert, select
 
+from spamd.history import tables
 from spamd.learning.backup import restore
-from spamd.store import history_tables
 from spamd.store.database import migrate, revisions
 from spamd.store.removal import Selection
 from tests.store.make_format import FORMATS
@@ -60,7 +60,7 @@ def test_database_opens_whole(revision, tmp_path, database_url):
         assert host.totals() == (6, 2)
         assert_training_is_whole(host)
         with host.database.reading() as connection:
-            verdicts = connection.scalar(select(func.count()).select_from(history_tables.entries))
+            verdicts = connection.scalar(select(func.count()).select_from(tables.entries))
     assert verdicts == (revision > "0001")
 
 

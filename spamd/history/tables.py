@@ -1,4 +1,7 @@
-"""The tables of the history of verdicts. A change here needs a migration.
+"""The tables of the history of verdicts.
+
+A new fact about a verdict is a column of `entries`, a migration, and a field of the same name in
+`recorder.Record`. With those it is stored, read back and shown by `--json`.
 
 An entry's key is its moment, in nanoseconds since 1970. So the newest entries, a page, a span of
 time and whatever has expired are each one range of keys, however long the history grows.
@@ -21,10 +24,13 @@ from sqlalchemy import (
     text,
 )
 
+from spamd.filtering.decision import Verdict
 from spamd.store.tables import Id, metadata
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
+
+JUDGED = (Verdict.HAM, Verdict.UNSURE, Verdict.SPAM)
 
 BANDS = 24
 DECADES = 4  # the bands reach from odds of 1:10,000 to 10,000:1
@@ -38,7 +44,7 @@ class Role(IntEnum):
 
 
 def position_among_bands(probability: float) -> float:
-    """From 0 to BANDS, on a scale of log odds: most scores lie very near 0 or 1."""
+    """Place a score from 0 to BANDS by its log odds, since most lie very near 0 or 1."""
     decades = math.log10((probability + 1e-12) / (1 - probability + 1e-12))
     return min(max((decades / DECADES + 1) / 2, 0), 1) * BANDS
 
@@ -69,6 +75,7 @@ entries = Table(
     Column("other_field", Text),
     Column("disputed", Boolean, nullable=False),  # the other filter disagreed
     Column("corrected", Boolean, nullable=False),  # a later lesson disagreed
+    Column("reasons", Text),  # all that applied, one a line
     Index("history_by_id", "id"),
     Index("history_by_likeness", "likeness"),
     Index("history_by_verdict", "verdict", "moment"),
