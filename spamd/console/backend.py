@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from flask import current_app
 
-from spamd.bayes.scoring import Clue, clues
+from spamd.bayes.scoring import Clue
 from spamd.bayes.snapshot import SnapshotError
 from spamd.console.login import Login, Throttle
 from spamd.filtering.decision import Screening
@@ -55,6 +55,4 @@ def explained(raw: bytes, recipients: Sequence[str] = ()) -> tuple[Screening, li
     with suppress(SnapshotError):  # the overview names the fault
         pipeline.published.refresh()
     screening = pipeline.screen(raw, Envelope(recipients=recipients))
-    if not (screening.extract and screening.score):
-        return screening, []
-    return screening, clues(pipeline.tokenizer, screening.extract, screening.score.strongest(CLUES))
+    return screening, pipeline.explain(screening, CLUES).clues

@@ -9,14 +9,16 @@ from itertools import groupby
 from markupsafe import Markup
 
 from spamd.bayes.scoring import Clue
+from spamd.filtering.decision import Reason, Rule
+from spamd.filtering.precedence import parse_reason
 from spamd.mail.extract import Attachment
 from spamd.text import printable
 
 _ODD_SPACE = re.compile(r"[^\S\n\t]")
 _STRETCH = re.compile(r"[^\n\t]+")
-_UNDECIDED = {
-    "untrained": "nothing: the filter had too few lessons",
-    "unscored": "nothing: it could not be scored",
+_WITHOUT_A_RULE = {
+    "untrained": "the filter had too few lessons",
+    "unscored": "it could not be scored",
 }
 
 
@@ -96,16 +98,14 @@ def attachment(part: Attachment) -> str:
     return f"{part.name or 'unnamed'} ({part.content_type})"
 
 
-def reason(rule: str | None, verdict: str) -> str:
-    """What decided a verdict."""
-    if rule == "personal":
-        return "its words, and the recipient's own lessons"
-    if rule:
-        return f"the rule {rule}"
-    return _UNDECIDED.get(verdict, "its words")
+def why(verdict: str, rule: Reason | str | None, reasons: Iterable[Reason | str]) -> list[Reason]:
+    """Put what decided a verdict before its other reasons. The history stores them as text."""
+    first = rule or Reason(Rule("", _WITHOUT_A_RULE.get(verdict, "of its words")))
+    parsed = (parse_reason(each) if isinstance(each, str) else each for each in (first, *reasons))
+    return list(dict.fromkeys(parsed))
 
 
 FILTERS: Sequence[Callable[..., object]] = (
     *(highlighted, probability, share, when, exactly),
-    *(sentence, number, some, attachment, reason),
+    *(sentence, number, some, attachment, why),
 )

@@ -166,6 +166,16 @@ def test_upload_that_is_not_mail_gets_its_cause_and_no_verdict(postmaster, conte
     assert "Probability" not in page
 
 
+def test_check_and_history_give_the_reason_in_the_words_of_the_pipeline(trained_site, visit):
+    trained_site.configure(trust={"block_senders": ["example.org"]})
+    visitor, raw = visit(trained_site), b"From: a@example.org\n\nHello"
+    visitor.log_in()
+    [id] = remember(trained_site.settings, raw)
+
+    for page in (visitor.submit("/check", text=raw.decode()), visitor.get(f"/history/{id}").text):
+        assert "Because its sender is blocked. <small>block-sender example.org" in page
+
+
 def test_pasted_parts_are_read_as_their_charsets_showed_them(trained_site, postmaster):
     texts = {"ISO-8859-1": "Grüße aus Köln", "koi8-r": "Привет", "utf-8": "καλημέρα"}
     head = "Content-Type: multipart/mixed; boundary=b\n\n"
