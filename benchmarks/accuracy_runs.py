@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy_padding import padded_spam
-from benchmarks.accuracy_peers import THRESHOLD, PeerReplays
+from benchmarks.accuracy_peers import PeerReplays
 from benchmarks.corpus import Corpus, Mail, well_formed
 from benchmarks.peers import Peer
 from spamd.bayes.training import Example
-from spamd.evaluation.corpus import Labelled, sampled
+from spamd.evaluation.corpus import Labelled, Sample, sampled
 from spamd.evaluation.measures import WARM_UP, Outcomes
 from spamd.evaluation.replay import Feedback, ReplayFilter, replay, run_trial
 from spamd.settings.schema import Settings
@@ -33,7 +33,7 @@ class Runs:
 
     def replays(self, feedback: Feedback) -> dict[str, Outcomes]:
         if feedback not in self._replays:
-            found = {US: run_trial(self._examples, DEFAULTS, feedback).measured}
+            found = {US: run_trial(self._samples, DEFAULTS, feedback).measured}
             for name, peer in self._peers.items():
                 if feedback == "all":
                     whole = _outcomes(self._corpus.mail, peer.scores(feedback))
@@ -45,22 +45,20 @@ class Runs:
 
     def with_patience(self, patience: float) -> Outcomes:
         """The replay with all feedback, with rebuilds spaced otherwise."""
-        outcomes = replay(
-            ReplayFilter(DEFAULTS.scorer, patience=patience), self._examples, "all", THRESHOLD
-        )
+        outcomes = replay(ReplayFilter(DEFAULTS, patience=patience), self._samples, "all")
         return Outcomes.of(outcomes).after_warm_up(WARM_UP)
 
     def with_settings(self, settings: Settings) -> Outcomes:
         """The second half, after the first was taught."""
-        return run_trial(_examples(self._corpus.mail, settings), settings, "none").measured
+        return run_trial(_samples(self._corpus.mail, settings), settings, "none").measured
 
     def lopsided(self, spam: int, ham: int, seed: int) -> Outcomes:
         """All the other mail, after a random sample of so many spam and ham was taught."""
         lessons, rest, wanted = [], [], {True: spam, False: ham}
-        for example in random.Random(seed).sample(self._examples, len(self._examples)):
-            wanted[example.is_spam] -= 1
-            (lessons if wanted[example.is_spam] >= 0 else rest).append(example)
-        return Outcomes.of(replay(ReplayFilter(DEFAULTS.scorer, lessons), rest, "none", THRESHOLD))
+        for sample in random.Random(seed).sample(self._samples, len(self._samples)):
+            wanted[sample.is_spam] -= 1
+            (lessons if wanted[sample.is_spam] >= 0 else rest).append(sample)
+        return Outcomes.of(replay(ReplayFilter(DEFAULTS, lessons), rest, "none"))
 
     def padded(self, place: str) -> dict[str, Outcomes]:
         """The second half with its spam padded, after the first was taught."""
@@ -68,23 +66,27 @@ class Runs:
         is_ham = np.array([not is_spam for is_spam, _ in corpus.second_half])
         spam = padded_spam(corpus, place)
         mail = [message for message in corpus.second_half if not message.is_spam] + spam
-        spam_filter = ReplayFilter(DEFAULTS.scorer, _examples(corpus.first_half))
-        found = {US: Outcomes.of(replay(spam_filter, _examples(mail), "none", THRESHOLD))}
+        spam_filter = ReplayFilter(DEFAULTS, _samples(corpus.first_half))
+        found = {US: Outcomes.of(replay(spam_filter, _samples(mail), "none"))}
         for name, peer in self._peers.items():
             scores = np.concatenate([peer.scores("none")[is_ham], peer.after_first_half(spam)])
             found[name] = _outcomes(mail, scores)
         return found
 
     @cached_property
-    def _examples(self) -> list[Example]:
-        return _examples(self._corpus.mail)
+    def _samples(self) -> list[Sample]:
+        return _samples(self._corpus.mail)
 
 
-def _examples(mail: Sequence[Mail], settings: Settings = DEFAULTS) -> list[Example]:
+def _samples(mail: Sequence[Mail], settings: Settings = DEFAULTS) -> list[Sample]:
     """With all their tokens in memory, so that they outlive the spool."""
     with sampled((Labelled("", is_spam, raw) for is_spam, raw in mail), settings) as samples:
-        examples = [sample.example for sample in samples]
-        return [e._replace(tokens=lambda kept=e.tokens(): kept) for e in examples]  # noqa: B008
+        return [sample._replace(example=_in_memory(sample.example)) for sample in samples]
+
+
+def _in_memory(example: Example) -> Example:
+    tokens = example.tokens()
+    return example._replace(tokens=lambda: tokens)
 
 
 def _outcomes(mail: Sequence[Mail], scores: np.ndarray) -> Outcomes:

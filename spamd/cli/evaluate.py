@@ -13,13 +13,14 @@ import msgspec
 from tqdm import tqdm
 
 from spamd.cli.evaluation_report import say_report
-from spamd.cli.options import PATH, command, json_option, several, with_settings
+from spamd.cli.options import PATH, command, json_option, several, user_option, with_settings
 from spamd.cli.output import say_json, warn
 from spamd.cli.reading import Reading, spam_and_ham
 from spamd.errors import SpamdError, how_to_install
 from spamd.evaluation.corpus import Labelled, Sample, by_arrival, read_index, sampled
 from spamd.evaluation.measures import Outcomes
 from spamd.evaluation.replay import Feedback, Report, Trial, find_suspects, report_on, run_trial
+from spamd.mailboxes.walk import read_whole
 from spamd.settings.schema import Settings
 from spamd.text import printable
 
@@ -58,6 +59,7 @@ def _share(least: float, most: float, example: str) -> Callable[[str], float]:
     type=_share(0.01, 0.99, "80%"),
     help="teach this share of the mail in bulk, like 80%, and test on the rest",
 )
+@user_option(help="judge the mail as this user's, by their threshold and lists")
 @click.option("--shuffle", metavar="SEED", type=int, help="take the mail in a random order")
 @click.option(
     "--budget",
@@ -91,6 +93,7 @@ def evaluate(
     ham: tuple[str, ...],
     feedback: Feedback | None,
     split: float | None,
+    user: str | None,
     shuffle: int | None,
     budget: float,
     most_suspects: int,
@@ -105,11 +108,12 @@ def evaluate(
         index /= "index"
     _check_outputs(index, scores, plot)
     feedback = feedback or ("none" if split else "all")
-    with sampled(_mail(index, spam, ham), settings) as found:
+    reading = Reading()
+    with sampled(_mail(index, spam, ham, reading), settings, reading.skip) as found:
+        reading.finish()
         samples = _in_order(found, shuffle, is_ordered=bool(index))
-        examples = [sample.example for sample in samples]
-        trial = run_trial(examples, settings, feedback, split, partial(_progress, "scoring"))
-        suspects = find_suspects(samples, settings.scorer, most_suspects)
+        trial = run_trial(samples, settings, feedback, split, user, partial(_progress, "scoring"))
+        suspects = find_suspects(samples, settings, most_suspects)
     report = report_on(trial, settings, budget)
     _warn_of_doubts(samples[: trial.taught], report, settings.scorer.minimum_lessons)
     if as_json:
@@ -135,16 +139,17 @@ def _check_outputs(index: Path | None, scores: Path | None, plot: Path | None) -
         raise SpamdError(f"--plot needs matplotlib; {how_to_install('plot')}")
 
 
-def _mail(index: Path | None, spam: Sequence[str], ham: Sequence[str]) -> Iterator[Labelled]:
+def _mail(
+    index: Path | None, spam: Sequence[str], ham: Sequence[str], reading: Reading
+) -> Iterator[Labelled]:
     if index:
         for is_spam, path in _progress("reading", read_index(index)):
-            yield Labelled(str(path), is_spam, path.read_bytes())
+            for source, raw in reading.messages([read_whole(path)]):
+                yield Labelled(source, is_spam, raw)
         return
-    reading = Reading()
     for label, walk in zip(("spam", "ham"), spam_and_ham(spam, ham), strict=True):
         for source, raw in reading.messages(walk, label):
             yield Labelled(source, label == "spam", raw)
-    reading.finish()
 
 
 def _in_order(samples: list[Sample], shuffle: int | None, is_ordered: bool) -> list[Sample]:

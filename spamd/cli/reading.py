@@ -28,8 +28,11 @@ class Reading:
                 self.found += 1
                 yield item
             else:
-                self._skipped[item.reason] += 1
-                self._first.setdefault(item.reason, item)
+                self.skip(item)
+
+    def skip(self, item: Skipped) -> None:
+        self._skipped[item.reason] += 1
+        self._first.setdefault(item.reason, item)
 
     def finish(self) -> int:
         """Say what was skipped. Returns the exit code, which is 1 if there was no mail at all."""

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
@@ -13,10 +13,12 @@ import webencodings
 
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.training import Example, TokenSpool
-from spamd.errors import SpamdError
-from spamd.mail.editing import field_values
+from spamd.errors import SpamdError, describe
+from spamd.mail.extract import pack
+from spamd.mail.header import Header, read_top_header, with_line_feeds
 from spamd.mail.identity import identity, original
 from spamd.mail.reading import read_mail
+from spamd.mailboxes.walk import Skipped
 from spamd.settings.schema import Settings
 
 # Spreadsheets save the two columns with a tab, comma or semicolon, and perhaps in quotes.
@@ -61,43 +63,65 @@ class Labelled(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Only `example` reaches the scorer: a file's name often gives its label away."""
+    """A message that has been read. `source` never reaches the filter, as it gives labels away."""
 
     example: Example
+    extract: bytes  # packed
+    envelope_sender: str
     source: str
     subject: str
     arrived: float | None
 
     @property
+    def is_spam(self) -> bool:
+        return self.example.is_spam
+
+    @property
     def label(self) -> str:
-        return "spam" if self.example.is_spam else "ham"
+        return "spam" if self.is_spam else "ham"
 
 
 @contextmanager
-def sampled(mail: Iterable[Labelled], settings: Settings) -> Iterator[list[Sample]]:
-    """Tokens that do not fit in memory lie in a nameless temporary file until the block ends."""
+def sampled(
+    mail: Iterable[Labelled], settings: Settings, skip: Callable[[Skipped], None] | None = None
+) -> Iterator[list[Sample]]:
+    """Read the mail. A message that raises goes to `skip`, if that is given.
+
+    Tokens that do not fit in memory lie in a nameless temporary file until the block ends.
+    """
     tokenizer = Tokenizer(settings.scorer)
     with TokenSpool(Path(tempfile.gettempdir())) as spool:
         samples = []
         for source, is_spam, saved in mail:
-            raw = original(saved)
-            extract = read_mail(raw, settings.trust.authserv_id)
-            example = Example(identity(raw), is_spam, spool.keep(tokenizer.tokenize(extract)))
-            samples.append(Sample(example, source, extract.subject, arrival_time(raw)))
+            try:
+                raw = original(saved)
+                extract = read_mail(raw, settings.trust.authserv_id)
+                key, tokens, packed = identity(raw), tokenizer.tokenize(extract), pack(extract)
+                header = read_top_header(with_line_feeds(raw), with_trace=True)
+            except Exception as error:
+                if skip is None:
+                    raise
+                skip(Skipped(source, f"cannot be read ({describe(error)})"))
+                continue
+            example = Example(key, is_spam, spool.keep(tokens))
+            sender, arrived = "".join(header.values("return-path")[:1]), arrival_time(header)
+            samples.append(
+                Sample(example, packed, sender.strip("<>"), source, extract.subject, arrived)
+            )
         yield samples
 
 
 def by_arrival(samples: Sequence[Sample]) -> list[Sample]:
-    labels = [sample.example.is_spam for sample in samples]
+    labels = [sample.is_spam for sample in samples]
     return [samples[n] for n in arrival_order(labels, [sample.arrived for sample in samples])]
 
 
-def arrival_time(raw: bytes) -> float | None:
+def arrival_time(header: Header) -> float | None:
     """Return the time in the newest Received field, which our side wrote, or else in Date."""
-    stamps = [value.rpartition(b";")[2] for value in field_values(raw, "received")]
-    for stamp in stamps + field_values(raw, "date"):
+    stamps = [value.rpartition(";")[2] for value in header.values("received")]
+    for stamp in stamps + header.values("date"):
         try:
-            if parts := parsedate_tz(stamp.decode("latin-1")):
+            if parts := parsedate_tz(stamp):
                 return mktime_tz(parts)
         except (ValueError, OverflowError):
             continue

@@ -1,26 +1,37 @@
-"""Replay labelled mail through a filter whose model is only in memory, and report on it."""
+"""Replay labelled mail through the pipeline, on a model that is only in memory, and report on it.
 
+Lookups are never made, so a rule that needs one does not apply.
+"""
+
+import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import nlargest
 from operator import itemgetter
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.bayes.model import Model
-from spamd.bayes.scoring import Score, score
-from spamd.bayes.training import Example, learn_one, rebuild
+from spamd.bayes.personal import Layers
+from spamd.bayes.training import learn_one, rebuild
 from spamd.evaluation.corpus import Sample
 from spamd.evaluation.measures import WARM_UP, Advice, Band, Outcome, Outcomes, advise
+from spamd.filtering.decision import Screening
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.pipeline import Pipeline
+from spamd.filtering.precedence import decide
+from spamd.filtering.published import Published
 from spamd.learning.rebuilding import PROVISIONAL_SHARE
+from spamd.mail.extract import unpack
 from spamd.settings.schema import Settings
-from spamd.settings.scorer import ScorerSettings
 
 Feedback = Literal["all", "errors", "none"]
 
-# The live learner rebuilds when single lessons pass PROVISIONAL_SHARE of its ledger. With every
-# message a lesson, that would learn each one fifty times over. So here a rebuild also waits until
-# the mail scored since the last one passes this share of the ledger.
+# With every message a lesson, the live learner's rebuilds would learn each one fifty times over.
+# So here a rebuild also waits until the mail scored since the last passes this share of the ledger.
 PATIENCE = 0.1
 # Each single lesson copies the model's overlay, so that must not grow long.
 OVERLAY_LESSONS = 100
@@ -28,28 +39,56 @@ REJECT_SHARE = 0.1  # of the budget: a rejected message costs more than one in t
 FOLDS = 4
 
 
+class _InMemory(Published):
+    """Stands in for the live model and personal layers, which may know the mail under test."""
+
+    model: Model
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.layers = Layers(Path(os.devnull))
+
+    def model_for(self, fingerprint: str) -> Model:
+        return self.model
+
+
 class ReplayFilter:
-    """A filter that starts from `lessons`, taught in bulk, and then takes one at a time."""
+    """A filter that starts from `lessons`, taught in bulk, and then takes one at a time.
+
+    With a `user`, all mail is addressed to them.
+    """
 
     def __init__(
-        self, settings: ScorerSettings, lessons: Iterable[Example] = (), patience: float = PATIENCE
+        self,
+        settings: Settings,
+        lessons: Iterable[Sample] = (),
+        user: str | None = None,
+        patience: float = PATIENCE,
     ) -> None:
-        self._settings = settings
+        settings = replace(settings, scorer=replace(settings.scorer, minimum_lessons=0))
+        self._published = _InMemory(settings)
+        self._pipeline = Pipeline(settings, self._published)
+        self._recipients = [user] if user else []
         self._patience = patience
-        self._ledger = {lesson.identity: lesson for lesson in lessons}
+        self._ledger = {lesson.example.identity: lesson.example for lesson in lessons}
         self._rebuild()
 
-    def _rebuild(self) -> None:
-        self._model = rebuild(list(self._ledger.values()), "replay")
-        self._provisional = self._scored = 0
+    @property
+    def threshold(self) -> float:
+        [recipient] = self._pipeline.unscored(Envelope("", self._recipients)).recipients
+        return recipient.policy.threshold
 
-    def score(self, example: Example) -> Score:
+    def screen(self, sample: Sample) -> Screening:
         self._scored += 1
-        return score(self._model, example.tokens(), self._settings)
+        envelope = Envelope(sample.envelope_sender, self._recipients)
+        # Without the stored bytes, in which an earlier verdict would give the label away.
+        mail = self._pipeline.mail(b"", unpack(sample.extract), envelope)
+        [evidence] = self._pipeline.analyse_all([mail], [sample.example.tokens()])
+        return decide(evidence)
 
-    def learn(self, lesson: Example) -> None:
+    def learn(self, sample: Sample) -> None:
         """As in the live ledger, a message counts once, under its latest label."""
-        known = self._ledger.get(lesson.identity)
+        lesson, known = sample.example, self._ledger.get(sample.example.identity)
         counted_as = known.is_spam if known else None
         if counted_as == lesson.is_spam:
             return
@@ -59,26 +98,43 @@ class ReplayFilter:
         if self._provisional > PROVISIONAL_SHARE * size and self._scored > self._patience * size:
             self._rebuild()
             return
-        changes = learn_one(self._model, lesson.tokens(), lesson.is_spam, counted_as)
-        self._model = self._model.with_changes(*changes)
+        model = self._published.model
+        model = model.with_changes(*learn_one(model, lesson.tokens(), lesson.is_spam, counted_as))
         if self._provisional % OVERLAY_LESSONS == 0:
-            self._model = Model.from_rows(self._model.rows(), self._model.summary)
+            model = Model.from_rows(model.rows(), model.summary)
+        self._published.model = model
+
+    def _rebuild(self) -> None:
+        fingerprint = self._pipeline.tokenizer.fingerprint
+        self._published.model = rebuild(list(self._ledger.values()), fingerprint)
+        self._provisional = self._scored = 0
 
 
 def replay(
-    spam_filter: ReplayFilter, stream: Iterable[Example], feedback: Feedback, threshold: float
+    spam_filter: ReplayFilter, stream: Iterable[Sample], feedback: Feedback
 ) -> Iterator[Outcome]:
-    """The score that each message gets before the filter is told its label, if it ever is."""
-    for example in stream:
-        found = spam_filter.score(example)
-        yield Outcome(example.is_spam, found.probability, found.log_odds)
-        is_wrong = (found.probability > threshold) != example.is_spam
-        if feedback == "all" or (feedback == "errors" and is_wrong):
-            spam_filter.learn(example)
+    """Yield what each message gets before the filter is told its label, if it ever is."""
+    for sample in stream:
+        screening = spam_filter.screen(sample)
+        decision = screening.single
+        yield Outcome(sample.is_spam, decision.probability, _log_odds(screening))
+        if feedback == "all" or (feedback == "errors" and decision.is_spam != sample.is_spam):
+            spam_filter.learn(sample)
+
+
+def _log_odds(screening: Screening) -> float:
+    """Return the score's log odds, or those of the probability that a rule put in its place."""
+    probability = screening.single.probability
+    if screening.score and not screening.single.rule:
+        return screening.score.log_odds
+    if probability in (0, 1):
+        return math.inf if probability else -math.inf
+    return math.log(probability / (1 - probability))
 
 
 class Trial(NamedTuple):
     feedback: Feedback
+    threshold: float
     taught: int  # the first so many messages were taught in bulk, and not scored
     warm_up: int  # lessons of each class before a score counts
     scored: Outcomes
@@ -105,30 +161,30 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def run_trial(
-    examples: Sequence[Example],
+    samples: Sequence[Sample],
     settings: Settings,
     feedback: Feedback,
     split: float | None = None,
-    progress: Callable[[Sequence[Example]], Iterable[Example]] = iter,
+    user: str | None = None,
+    progress: Callable[[Sequence[Sample]], Iterable[Sample]] = iter,
 ) -> Trial:
-    """Teach the first `split` of `examples` in bulk, and replay the rest.
+    """Teach the first `split` of `samples` in bulk, and replay the rest.
 
     By default that is none of them with `all` feedback, and otherwise half.
     """
     if split is None:
         split = 0 if feedback == "all" else 0.5
-    taught = int(round(len(examples) * split, 6))  # 0.29 of 100 is 28.99999 in floats
-    spam_filter = ReplayFilter(settings.scorer, examples[:taught])
-    stream = progress(examples[taught:])
-    scored = Outcomes.of(replay(spam_filter, stream, feedback, settings.policy.threshold))
+    taught = int(round(len(samples) * split, 6))  # 0.29 of 100 is 28.99999 in floats
+    spam_filter = ReplayFilter(settings, samples[:taught], user)
+    scored = Outcomes.of(replay(spam_filter, progress(samples[taught:]), feedback))
     # A small collection cannot spare a full warm-up.
     warm_up = 0 if taught else min(WARM_UP, scored.spam // 2, scored.ham // 2)
-    return Trial(feedback, taught, warm_up, scored)
+    return Trial(feedback, spam_filter.threshold, taught, warm_up, scored)
 
 
 def report_on(trial: Trial, settings: Settings, budget: float) -> Report:
     """`budget` is the share of ham that may be tagged."""
-    measured, threshold = trial.measured, settings.policy.threshold
+    measured, threshold = trial.measured, trial.threshold
     errors = measured.ranking_errors()
     return Report(
         method=settings.scorer.method,
@@ -157,7 +213,7 @@ class Suspect(Struct, frozen=True):
     subject: str
 
 
-def find_suspects(samples: Sequence[Sample], settings: ScorerSettings, most: int) -> list[Suspect]:
+def find_suspects(samples: Sequence[Sample], settings: Settings, most: int) -> list[Suspect]:
     """Find the messages that are most likely mislabelled, the most firmly contradicted first.
 
     A replay judges early mail on little training, and mail taught in bulk not at all. So here every
@@ -167,22 +223,17 @@ def find_suspects(samples: Sequence[Sample], settings: ScorerSettings, most: int
     return [suspect for _, suspect in found]
 
 
-def _contradicted(
-    samples: Sequence[Sample], settings: ScorerSettings
-) -> Iterator[tuple[float, Suspect]]:
+def _contradicted(samples: Sequence[Sample], settings: Settings) -> Iterator[tuple[float, Suspect]]:
     for fold in range(FOLDS):
-        spam_filter = ReplayFilter(
-            settings, (sample.example for sample in samples if _fold(sample) != fold)
-        )
+        judge = ReplayFilter(settings, (sample for sample in samples if _fold(sample) != fold))
         for sample in samples:
-            if _fold(sample) == fold:
-                found = spam_filter.score(sample.example)
-                against = -found.log_odds if sample.example.is_spam else found.log_odds
+            if _fold(sample) == fold and (score := judge.screen(sample).score):
+                against = -score.log_odds if sample.is_spam else score.log_odds
                 if against > 0:
-                    yield (
-                        against,
-                        Suspect(sample.source, sample.label, found.probability, sample.subject),
+                    suspect = Suspect(
+                        sample.source, sample.label, score.probability, sample.subject
                     )
+                    yield against, suspect
 
 
 def _fold(sample: Sample) -> int:

@@ -52,6 +52,14 @@ def read_messages(paths: Iterable[str], *, as_ham: bool = False) -> Iterator[Fou
     return chain.from_iterable(_read_path(path, as_ham) for path in paths)
 
 
+def read_whole(path: Path) -> Found | Skipped:
+    """Return a file as one message, whatever it holds."""
+    try:
+        return Found(str(path), path.read_bytes())
+    except OSError as error:
+        return _unreadable(str(path), error)
+
+
 def _check(path: str) -> None:
     if path == STANDARD_INPUT:
         if sys.stdin is None:

@@ -1,6 +1,13 @@
 import pytest
 
-from spamd.evaluation.corpus import arrival_order, arrival_time
+from spamd.evaluation import corpus
+from spamd.evaluation.corpus import arrival_order
+from spamd.mail.header import read_top_header
+
+
+def arrival_time(raw):
+    return corpus.arrival_time(read_top_header(raw, with_trace=True))
+
 
 NOON = 1_700_049_600  # 15 November 2023, in UTC
 SPAM, HAM = True, False

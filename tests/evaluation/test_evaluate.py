@@ -64,6 +64,32 @@ def test_scores_are_those_that_check_gives_after_the_same_lessons(trained_site):
     assert list(map(float, probabilities)) == pytest.approx(live, rel=1e-4)
 
 
+@pytest.mark.parametrize("field", ["From: <news@shop.example>", "Return-Path: <bulk@shop.example>"])
+def test_blocked_senders_mail_scores_1_and_counts_as_lost(site, field):
+    site.configure(trust={"block_senders": ["shop.example"]})
+    mail = [*mixed(30), ("ham", f"{field}\nSubject: Your order\n\nIt has shipped.\n".encode())]
+    plot = site.folder / "plot.svg"
+
+    report, (_, probabilities, log_odds, _) = scores_of(
+        site, save_index(site, mail), "--plot", plot
+    )
+
+    assert (probabilities[-1], log_odds[-1]) == ("1.0", "inf")
+    assert report["ham_lost"] == 1
+    assert report["auc"] < 1
+
+
+def test_a_users_threshold_and_opt_out_apply_to_that_user(site):
+    users = {"sales@example.com": {"threshold": 0.6}, "abuse@example.com": {"opt_out": True}}
+    site.configure(policy={"recipients": users})
+    index = save_index(site, mixed(20))
+
+    [sales], [abuse] = (site.json("evaluate", index, "--user", user) for user in users)
+
+    assert (sales["threshold"], abuse["threshold"]) == (0.6, 0.9)
+    assert sales["spam_missed"] < abuse["spam_missed"] == abuse["spam"]
+
+
 def test_live_model_is_neither_used_nor_changed(trained_site):
     def state():
         files = (path for path in trained_site.state_dir.rglob("*") if path.is_file())

@@ -3,13 +3,15 @@ import math
 import pytest
 
 from spamd.demo import sample
+from spamd.evaluation import corpus
 from spamd.evaluation.corpus import Labelled, sampled
 from spamd.evaluation.replay import OVERLAY_LESSONS, ReplayFilter, replay, run_trial
-from spamd.settings.schema import Settings
-from spamd.settings.scorer import ScorerSettings
+from spamd.mail import reading
+from spamd.mailboxes.walk import Skipped
+from spamd.settings.schema import ScorerSettings, Settings
 
 SETTINGS = Settings()
-COUNTING = ScorerSettings(method="textbook")  # its scores depend on the counts alone
+COUNTING = Settings(scorer=ScorerSettings(method="textbook"))  # its scores rest on counts alone
 
 
 @pytest.fixture(scope="module")
@@ -17,15 +19,15 @@ def examples():
     kinds = ((True, sample.spam), (False, sample.ham))
     mail = (Labelled("", is_spam, make(n)) for n in range(70) for is_spam, make in kinds)
     with sampled(mail, SETTINGS) as samples:
-        yield [found.example for found in samples]
+        yield samples
 
 
 def mislabelled(example):
-    return example._replace(is_spam=not example.is_spam)
+    return example._replace(example=example.example._replace(is_spam=not example.is_spam))
 
 
 def opinions(spam_filter, examples):
-    return [spam_filter.score(example).log_odds for example in examples]
+    return [spam_filter.screen(example).score.log_odds for example in examples]
 
 
 def test_message_is_scored_before_its_label_is_known(examples):
@@ -43,7 +45,7 @@ def test_feedback_says_which_messages_become_lessons(examples, feedback, learned
     stream = [examples[100], mislabelled(examples[101])]
     spam_filter = ReplayFilter(COUNTING, first)
 
-    list(replay(spam_filter, stream, feedback, 0.9))
+    list(replay(spam_filter, stream, feedback))
 
     taught_at_once = ReplayFilter(COUNTING, first + [stream[n] for n in learned])
     assert opinions(spam_filter, examples) == opinions(taught_at_once, examples)
@@ -62,19 +64,19 @@ def test_copy_is_no_new_lesson_and_a_new_label_replaces_the_old(examples):
 def test_no_single_lesson_is_lost_while_rebuilds_wait(examples):
     spam_filter = ReplayFilter(COUNTING, patience=math.inf)
 
-    list(replay(spam_filter, examples, "all", 0.9))
+    list(replay(spam_filter, examples, "all"))
 
     assert len(examples) > OVERLAY_LESSONS
     assert opinions(spam_filter, examples) == opinions(ReplayFilter(COUNTING, examples), examples)
 
 
 def test_enough_single_lessons_bring_a_rebuild(examples):
-    spam_filter = ReplayFilter(SETTINGS.scorer, examples[:100], patience=0)
+    spam_filter = ReplayFilter(SETTINGS, examples[:100], patience=0)
 
-    list(replay(spam_filter, examples[100:103], "all", 0.9))
+    list(replay(spam_filter, examples[100:103], "all"))
 
     assert opinions(spam_filter, examples) == opinions(
-        ReplayFilter(SETTINGS.scorer, examples[:103]), examples
+        ReplayFilter(SETTINGS, examples[:103]), examples
     )
 
 
@@ -90,3 +92,17 @@ def test_mail_taught_in_bulk_and_the_warm_up_are_not_measured(
     assert trial.taught == taught
     assert len(trial.scored.is_spam) == len(examples) - taught
     assert trial.measured.spam + trial.measured.ham == measured
+
+
+def test_message_that_raises_is_skipped_and_named(monkeypatch):
+    def read_mail(raw, authserv_id):
+        if raw == sample.spam(1):
+            raise ValueError("an odd header")
+        return reading.read_mail(raw, authserv_id)
+
+    monkeypatch.setattr(corpus, "read_mail", read_mail)
+    mail, skipped = [Labelled(f"{n}.eml", True, sample.spam(n)) for n in range(3)], []
+
+    with sampled(mail, SETTINGS, skipped.append) as samples:
+        assert [found.source for found in samples] == ["0.eml", "2.eml"]
+    assert skipped == [Skipped("1.eml", "cannot be read (ValueError: an odd header)")]
