@@ -120,7 +120,7 @@ def test_release_that_cannot_be_learned_says_that_it_was_delivered(trained_site,
 
 def test_marking_many_waits_only_once_for_a_lost_database(postmaster, monkeypatch):
     lesson = Mock(side_effect=DatabaseError("the database is gone"))
-    monkeypatch.setattr(History, "lesson", lesson)
+    monkeypatch.setattr(History, "taught_text", lesson)
 
     page = postmaster.submit("/history/mark/ham", id=["a", "b", "c"])
 
