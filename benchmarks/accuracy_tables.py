@@ -13,8 +13,7 @@ from benchmarks.accuracy_peers import THRESHOLD
 from benchmarks.accuracy_runs import US, Runs
 from spamd.evaluation.measures import Outcomes
 from spamd.evaluation.replay import PATIENCE
-from spamd.settings.schema import Settings
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings, Settings
 
 Rows = Iterator[list[str]]  # the heading comes first
 

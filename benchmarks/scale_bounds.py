@@ -15,8 +15,7 @@ from benchmarks.corpus import Corpus, load
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.learning.trainer import bring_up_to_date
-from spamd.settings.learning import LearningSettings
-from spamd.settings.schema import Settings
+from spamd.settings.schema import LearningSettings, Settings
 from tests.support.host import Host, changed
 
 TOKEN_SHARES = (2, 4, 10)

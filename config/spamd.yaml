@@ -15,6 +15,9 @@ database: null
 # Who may connect besides loopback, such as [192.0.2.0/24]. Everyone else is turned away.
 allowed_networks: []
 
+# info logs each message; warning and error log only trouble; debug adds each connection.
+log_level: info
+
 policy:
   threshold: 0.9            # above this, mail is spam and is tagged
   reject_threshold: null    # above this, it is refused or quarantined; 0.9999 is a careful choice

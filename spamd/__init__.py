@@ -1,3 +1,1 @@
 """A Bayesian spam filter daemon."""
-
-__version__ = "0.1.0"

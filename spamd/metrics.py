@@ -1,7 +1,7 @@
 """The Prometheus metrics that the daemon's processes count. No label holds an address.
 
 `spamd serve` points the client library at a shared folder before this module is imported, and the
-web process adds up what every process wrote there. Gauges are read on demand, in `daemon.gauges`.
+web process adds up what every process wrote there. Gauges are read on demand, in `daemon.web`.
 """
 
 from collections.abc import Iterable

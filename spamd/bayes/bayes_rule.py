@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from spamd.bayes.model import Model, Rows, Summary
 from spamd.bayes.tokens import Ids, Tokens
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 # Unsmoothed, a word seen only in spam beside one seen only in ham would give 0/0. Taking the
 # limit instead changes no other answer before its tenth digit.

@@ -17,7 +17,7 @@ from xxhash import xxh3_64_hexdigest
 
 from spamd.errors import SettingsError, describe, how_to_install
 from spamd.mail.extract import Extract
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 
 class Ends(NamedTuple):

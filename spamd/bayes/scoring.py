@@ -14,7 +14,7 @@ from spamd.bayes.model import Model, Rows
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.tokens import Ids, Tokens, spans
 from spamd.mail.extract import Extract
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 # The packed form of `Score.strongest`. The history stores it, so it must not change.
 DECIDER = np.dtype([("id", "<u8"), ("weight", "<f4"), ("spam", "<u4"), ("ham", "<u4")])

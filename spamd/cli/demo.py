@@ -10,8 +10,8 @@ from spamd.bayes.scoring import Clue
 from spamd.cli.options import command
 from spamd.cli.output import say
 from spamd.demo import sample
-from spamd.demo.arrivals import ARRIVALS
-from spamd.demo.site import Site
+from spamd.demo.sample import ARRIVALS
+from spamd.demo.site import DemoSite
 
 LESSONS = 60
 PHRASES_SHOWN = 2
@@ -20,7 +20,7 @@ PHRASES_SHOWN = 2
 @command()
 def demo() -> None:
     with TemporaryDirectory(prefix="spamd-demo-") as folder:
-        site = Site(Path(folder))
+        site = DemoSite(Path(folder))
         say(f"Teaching a new filter {LESSONS} spam and {LESSONS} ham, all made up.")
         site.learn(map(sample.spam, range(LESSONS)), map(sample.ham, range(LESSONS)))
         say(f"Sending {len(ARRIVALS)} messages that it has never seen through the daemon, by SMTP.")

@@ -45,9 +45,7 @@ def filter_message(settings: Settings, user: str | None, command: list[str]) -> 
         tagged = client.process(settings, raw, user)
     except client.NoDaemon as absence:
         _check_access(settings, absence)
-        from spamd.cli.filter_alone import tag_alone  # NumPy doubles the start-up time
-
-        tagged = tag_alone(settings, raw, user)
+        tagged = _tag_alone(settings, raw, user)
     if command:
         _deliver(tagged, command)
     else:
@@ -66,11 +64,37 @@ def _check_access(settings: Settings, absence: SpamdError) -> None:
         raise SpamdError(f"{absence} (and cannot score alone: {describe(error)})") from None
 
 
+def _tag_alone(settings: Settings, raw: bytes, user: str | None) -> bytes:
+    """Score from the state folder, in a child, so that even a crash or a hang only costs the score.
+
+    Deferring such a message would not help: it would fail in the same way until it bounced.
+    """
+    # These bring in NumPy, which doubles the start-up time.
+    from spamd.filtering.decision import Screening
+    from spamd.filtering.envelope import Envelope
+    from spamd.filtering.marks import edits_for
+    from spamd.filtering.pipeline import Pipeline
+    from spamd.mail.editing import edit
+    from spamd.processes import run_in_child
+
+    def tagged(screening: Screening) -> bytes:
+        return b"".join(edit(raw, edits_for(screening, screening.single, settings)))
+
+    pipeline, envelope = Pipeline.open(settings), Envelope(recipients=[user] if user else [])
+    seconds = settings.limits.analysis_seconds
+    try:
+        return run_in_child(lambda: tagged(pipeline.screen(raw, envelope)), seconds)
+    except Exception as error:
+        warn(f"this message could not be analysed, and passes unscored: {describe(error)}")
+        return tagged(pipeline.conclude(pipeline.unscored(envelope)))
+
+
 def _deliver(tagged: bytes, command: list[str]) -> None:
     import subprocess
+    import tempfile
 
     # From a file, since sendmail would take the end of a broken pipe for the end of the message.
-    with os.fdopen(os.memfd_create("message"), "w+b") as message:
+    with tempfile.TemporaryFile() as message:
         message.write(tagged)
         message.seek(0)
         if code := subprocess.call(command, stdin=message):

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import click
 
-from spamd import __version__
 from spamd.cli.numpy_tuning import tune_numpy
-from spamd.cli.options import Group
-from spamd.cli.output import warn
+from spamd.cli.options import Group, flag
+from spamd.cli.output import say, warn
 from spamd.errors import SpamdError, describe
 from spamd.text import printable
+from spamd.version import current_version
 
 # Each command's module and summary. A module is imported only when one of its commands runs:
 # most take ten times as long to import as `filter`, which runs for every message, takes in all.
@@ -71,8 +71,14 @@ def load_command(name: str) -> click.Command:
     return command
 
 
+def _show_version(context: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not context.resilient_parsing:
+        say(f"spamd {current_version()}")
+        context.exit()
+
+
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="spamd %(version)s")
+@flag("--version", callback=_show_version, expose_value=False, help="show the version")
 def spamd() -> None:
     """A Bayesian spam filter for mail servers."""
 

@@ -4,7 +4,7 @@ import os
 import signal
 
 from spamd.cli.options import chosen_settings_file, command, with_settings
-from spamd.daemon.runtime_folder import runtime_folder
+from spamd.daemon.shared_state import runtime_folder
 from spamd.settings.schema import Settings
 
 

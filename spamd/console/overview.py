@@ -16,7 +16,7 @@ from spamd.console.backend import backend
 from spamd.history.search import moment_of
 from spamd.history.tables import BANDS, DECADES, position_among_bands
 from spamd.operations.doctor.checks import glance_at
-from spamd.settings.policy import PolicySettings
+from spamd.settings.schema import PolicySettings
 
 STACKED = ("ham", "untrained", "unscored", "unsure", "spam")  # from the bottom up
 THINNEST = 0.8  # a lone message stays visible beside thousands

@@ -5,7 +5,7 @@ import socket
 import time
 from contextlib import closing
 
-from spamd.daemon.board import Board, Slot
+from spamd.daemon.shared_state import SharedState, Slot
 from spamd.delivery.quarantine import Quarantine
 from spamd.errors import describe
 from spamd.files import remove_unfinished
@@ -16,7 +16,7 @@ TICK_SECONDS = 0.2
 TIDY_EVERY_SECONDS = 3600
 
 
-def run(board: Board, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
+def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
     # Only this process needs SQLAlchemy in memory.
     from spamd.history.archivist import Archivist
     from spamd.learning.learner import Learner
@@ -25,18 +25,21 @@ def run(board: Board, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
     told_to_stop: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: told_to_stop.append(number))
     tidy_at = 0.0
-    with closing(Learner(board.settings)) as learner, closing(Archivist(board.settings)) as history:
+    with (
+        closing(Learner(shared.settings)) as learner,
+        closing(Archivist(shared.settings)) as history,
+    ):
         while not told_to_stop:
             slot.beat()
-            if board.read_news():
-                learner.settings = history.settings = board.settings
+            if shared.refresh():
+                learner.settings = history.settings = shared.settings
                 tidy_at = 0.0
             if learner.step():
-                board.learner_succeeded_at.value = time.time()
+                shared.learner_succeeded_at.value = time.time()
             history.step()
             if time.monotonic() >= tidy_at:
                 tidy_at = time.monotonic() + TIDY_EVERY_SECONDS
-                _tidy(board.settings)
+                _tidy(shared.settings)
             time.sleep(TICK_SECONDS)
 
 

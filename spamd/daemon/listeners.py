@@ -12,9 +12,7 @@ from pathlib import Path
 
 from spamd.errors import SettingsError, SpamdError, describe
 from spamd.filtering.evidence.lists import network_of
-from spamd.settings.listeners import ListenerSettings
-from spamd.settings.policy import Network
-from spamd.settings.schema import Settings
+from spamd.settings.schema import ListenerSettings, Network, Settings
 from spamd.sockets import Address, connect, short_name
 
 BACKLOG = 1024

@@ -1,25 +1,24 @@
 """Everything that must be right before the daemon takes mail. A fault here ends it at once."""
 
 import fcntl
-import multiprocessing
-import os
-import signal
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from spamd.bayes.snapshot import SnapshotError, SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.daemon.board import Board
-from spamd.daemon.child import end_with
 from spamd.daemon.listeners import listening
+from spamd.daemon.shared_state import SharedState
 from spamd.daemon.supervisor import Supervisor
 from spamd.errors import SettingsError, SpamdError
 from spamd.files import private_file
-from spamd.logs import log
+from spamd.logs import log, set_up_logging
+from spamd.processes import run_in_child
 from spamd.settings.schema import Settings
+from spamd.version import current_version
 
 
 def serve(settings: Settings, settings_file: Path | None, runtime_folder: Path) -> None:
+    set_up_logging(settings.log_level)
+    current_version()  # worked out once, here, and not in the mail path
     Tokenizer(settings.scorer)  # fails now, not in each worker, if a word list is missing
     with private_file(settings.state_dir / "daemon.lock").open("r+b") as lock:
         try:
@@ -30,15 +29,13 @@ def serve(settings: Settings, settings_file: Path | None, runtime_folder: Path) 
             ) from None
         _prepare_model(settings)
         with listening(settings) as sockets:
-            Supervisor(Board(settings, runtime_folder), sockets, settings_file).run()
+            Supervisor(SharedState(settings, runtime_folder), sockets, settings_file).run()
 
 
 def _prepare_model(settings: Settings) -> None:
     """In a passing process, so that the database's libraries stay out of every worker."""
-    fork = multiprocessing.get_context("fork")
     try:
-        with ProcessPoolExecutor(1, fork, end_with, (os.getpid(), signal.SIGKILL)) as helper:
-            helper.submit(_publish, settings).result()
+        run_in_child(lambda: _publish(settings))
     except (SpamdError, OSError) as error:
         if isinstance(error, SettingsError) or not _has_snapshot(settings):
             raise

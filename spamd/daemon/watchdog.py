@@ -13,14 +13,14 @@ from types import FrameType
 from xxhash import xxh3_64_intdigest
 
 from spamd import metrics
-from spamd.daemon.board import Board, Slot
-from spamd.daemon.child import finishes_in_fork
+from spamd.daemon.shared_state import SharedState, Slot
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.precedence import Evidence, decide
 from spamd.logs import log
 from spamd.mail.header import EMPTY_LINE
+from spamd.processes import ChildFailed, run_in_child
 
 # A trial holds up the worker, so a failed one stands for this many times as long as it took.
 RESPITE = 60
@@ -31,8 +31,8 @@ class Stalled(BaseException):
 
 
 class Watchdog:
-    def __init__(self, pipeline: Pipeline, board: Board, slot: Slot) -> None:
-        self.pipeline, self._board, self._slot = pipeline, board, slot
+    def __init__(self, pipeline: Pipeline, shared: SharedState, slot: Slot) -> None:
+        self.pipeline, self._shared, self._slot = pipeline, shared, slot
         self._probabilities: list[float] = []
         self._durations: list[float] = []
         self._next_trials: dict[int, float] = {}  # by mark
@@ -42,7 +42,7 @@ class Watchdog:
         """The pipeline's three steps. It never raises: what cannot be analysed is unscored."""
         mark = _mark(raw)
         try:
-            if mark in self._board.orders.suspects and self._is_poison(raw, envelope, mark):
+            if mark in self._shared.broadcast.suspects and self._is_poison(raw, envelope, mark):
                 return self._unscored("poison", envelope)
             evidence = self._timed(raw, envelope, mark)
         except Stalled:
@@ -70,7 +70,8 @@ class Watchdog:
         if (start := time.monotonic()) < self._next_trials.get(mark, 0):
             return True
         self._slot.beat()
-        if finishes_in_fork(analyse, self._board.settings.limits.analysis_seconds):
+        with suppress(ChildFailed):
+            run_in_child(analyse, self._shared.settings.limits.analysis_seconds)
             return False
         self._next_trials[mark] = start + RESPITE * (time.monotonic() - start)
         return True
@@ -79,7 +80,7 @@ class Watchdog:
         self._slot.beat()
         self._slot.analysing = mark
         try:
-            signal.setitimer(signal.ITIMER_REAL, self._board.settings.limits.analysis_seconds)
+            signal.setitimer(signal.ITIMER_REAL, self._shared.settings.limits.analysis_seconds)
             return self.pipeline.analyse(raw, envelope)
         finally:
             self._slot.analysing = 0

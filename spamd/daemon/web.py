@@ -4,60 +4,68 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
-from spamd.daemon.board import Board, Slot
-from spamd.daemon.gauges import Gauges
+from spamd.bayes.model import Summary
+from spamd.bayes.snapshot import SnapshotError, SnapshotReader
 from spamd.daemon.listeners import may_connect
+from spamd.daemon.shared_state import SharedState, Slot
+from spamd.delivery.quarantine import Quarantine
+from spamd.filtering.decision import Lacking
+from spamd.spool import Spool
+from spamd.version import current_version
 
 TICK_SECONDS = 0.5
 
 
-def run(board: Board, slot: Slot, listeners: dict[str, socket.socket]) -> None:
+def run(shared: SharedState, slot: Slot, listeners: dict[str, socket.socket]) -> None:
     from waitress.server import create_server  # only this process needs it in memory
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    site = Site(board)
+    app = WebApp(shared)
     server = create_server(
-        site,
+        app,
         sockets=[listeners["http"]],
         ident="spamd",
-        max_request_body_size=board.settings.limits.message_bytes,
+        max_request_body_size=shared.settings.limits.message_bytes,
     )
     serving = threading.Thread(target=server.run, daemon=True)
     serving.start()
     slot.ready = True
     while serving.is_alive():
         slot.beat()
-        if board.read_news():
-            site.console = None
+        if shared.refresh():
+            app.console = None
         time.sleep(TICK_SECONDS)
 
 
-class Site:
-    def __init__(self, board: Board) -> None:
+class WebApp:
+    def __init__(self, shared: SharedState) -> None:
         self.console: WSGIApplication | None = None
-        self._board = board
+        self._shared = shared
         self._loading = threading.Lock()
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-        registry.register(Gauges(board))
+        registry.register(Gauges(shared))
         self._metrics: WSGIApplication = make_wsgi_app(registry)
 
     def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         client = request["REMOTE_ADDR"]  # "localhost" on a Unix socket
-        if client != "localhost" and not may_connect(client, self._board.settings):
+        if client != "localhost" and not may_connect(client, self._shared.settings):
             return _plain(respond, "403 Forbidden", "this address is not in allowed_networks")
         match request["PATH_INFO"]:
             case "/metrics":
                 return self._metrics(request, respond)
             case "/healthz":
                 return _plain(respond, "200 OK", "alive")
-            case "/readyz" if any(worker.ready for worker in self._board.workers):
+            case "/readyz" if any(worker.ready for worker in self._shared.workers):
                 return _plain(respond, "200 OK", "ready")
             case "/readyz":
                 return _plain(respond, "503 Service Unavailable", "no worker is taking mail")
@@ -69,10 +77,69 @@ class Site:
         from spamd.console.app import create_app
 
         with self._loading:
-            console = self.console = self.console or create_app(self._board.settings)
+            console = self.console = self.console or create_app(self._shared.settings)
         return console
 
 
 def _plain(respond: StartResponse, status: str, text: str) -> Iterable[bytes]:
     respond(status, [("Content-Type", "text/plain; charset=utf-8")])
     return [text.encode() + b"\n"]
+
+
+class Gauges(Collector):
+    """Metrics that are read from the state folder when Prometheus asks, never from SQL."""
+
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
+        self._snapshot = SnapshotReader(shared.settings.snapshot_dir)
+
+    def collect(self) -> Iterator[Metric]:
+        yield InfoMetricFamily(
+            "spamd_build", "The running version.", {"version": current_version()}
+        )
+        yield from self._model()
+        yield from self._work()
+
+    def _model(self) -> Iterator[Metric]:
+        with suppress(SnapshotError):  # the workers report it, and keep the same last good model
+            self._snapshot.refresh()
+        summary = self._snapshot.model.summary if self._snapshot.model else Summary()
+        lessons = GaugeMetricFamily(
+            "spamd_training_messages", "Lessons in the site's model.", labels=["label"]
+        )
+        lessons.add_metric(["spam"], summary.spam)
+        lessons.add_metric(["ham"], summary.ham)
+        yield lessons
+        minimum = self._shared.settings.scorer.minimum_lessons
+        yield GaugeMetricFamily(
+            "spamd_trained",
+            "1 if there are enough lessons of both kinds to give verdicts.",
+            Lacking.of(summary.spam, summary.ham, minimum).is_trained,
+        )
+        yield GaugeMetricFamily("spamd_model_tokens", "Tokens in the model.", summary.tokens)
+        yield GaugeMetricFamily(
+            "spamd_model_updated_timestamp_seconds",
+            "When the model in use last changed.",
+            summary.updated_at,
+        )
+
+    def _work(self) -> Iterator[Metric]:
+        settings = self._shared.settings
+        yield GaugeMetricFamily(
+            "spamd_workers_ready",
+            "Workers that take mail.",
+            sum(slot.ready for slot in self._shared.workers),
+        )
+        yield GaugeMetricFamily(
+            "spamd_learn_queue_messages",
+            "Lessons that wait for the learner.",
+            len(Spool(settings.lesson_spool)),
+        )
+        yield GaugeMetricFamily(
+            "spamd_learner_success_timestamp_seconds",
+            "When the learner last finished a round without a fault.",
+            self._shared.learner_succeeded_at.value,
+        )
+        messages, size = Quarantine(settings).usage()
+        yield GaugeMetricFamily("spamd_quarantine_messages", "Messages in quarantine.", messages)
+        yield GaugeMetricFamily("spamd_quarantine_bytes", "Size of the quarantine.", size)

@@ -10,8 +10,8 @@ from contextlib import suppress
 import uvloop
 
 from spamd import metrics
-from spamd.daemon.board import Board, Slot
-from spamd.daemon.door import Doors
+from spamd.daemon.acceptor import Acceptor
+from spamd.daemon.shared_state import SharedState, Slot
 from spamd.daemon.watchdog import Watchdog
 from spamd.errors import SpamdError, describe
 from spamd.filtering.pipeline import Pipeline
@@ -32,34 +32,34 @@ ADAPTERS: dict[str, Callable[[Service], Adapter]] = {
 }
 
 
-def run(board: Board, slot: Slot, listeners: dict[str, socket.socket]) -> None:
-    uvloop.run(Worker(board, slot).serve(listeners))
+def run(shared: SharedState, slot: Slot, listeners: dict[str, socket.socket]) -> None:
+    uvloop.run(Worker(shared, slot).serve(listeners))
 
 
 class Worker:
-    def __init__(self, board: Board, slot: Slot) -> None:
-        self._board, self._slot = board, slot
-        self._published = Published(board.settings)
+    def __init__(self, shared: SharedState, slot: Slot) -> None:
+        self._shared, self._slot = shared, slot
+        self._published = Published(shared.settings)
         self._problem: str | None = None
-        self._watchdog = Watchdog(Pipeline(board.settings, self._published), board, slot)
-        self._service = Service(board.settings, self._watchdog.screen)
+        self._watchdog = Watchdog(Pipeline(shared.settings, self._published), shared, slot)
+        self._service = Service(shared.settings, self._watchdog.screen)
 
     async def serve(self, listeners: dict[str, socket.socket]) -> None:
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-        doors = Doors(self._service, self._board, self._slot)
+        acceptor = Acceptor(self._service, self._shared, self._slot)
         adapters = {name: ADAPTERS[name](self._service) for name in listeners}
         for name, listener in listeners.items():
-            doors.open(listener, adapters[name])
+            acceptor.listen(listener, adapters[name])
         while not stopping.is_set():
             self._tick()
-            doors.count_connections()
+            acceptor.count_connections()
             self._slot.ready = True
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), TICK_SECONDS)
 
         self._slot.ready = False
-        await doors.close()
+        await acceptor.close()
         await self._finish_mail()
         for adapter in adapters.values():
             adapter.close()
@@ -68,7 +68,7 @@ class Worker:
     def _tick(self) -> None:
         self._slot.beat()
         self._report()
-        if self._board.read_news():
+        if self._shared.refresh():
             self._adopt_settings()
         self._refresh_model()
 
@@ -77,7 +77,7 @@ class Worker:
         self._watchdog.report()
 
     def _adopt_settings(self) -> None:
-        settings = self._board.settings
+        settings = self._shared.settings
         self._watchdog.pipeline = Pipeline(settings, self._published)
         self._service.settings = self._service.recorder.settings = settings
         log.info("reloaded", process="worker")

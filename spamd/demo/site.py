@@ -34,7 +34,7 @@ http: {listen: null}
 """
 
 
-class Site:
+class DemoSite:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._inbox = _Inbox()

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from spamd.settings.policy import UserSettings
+from spamd.settings.schema import UserSettings
 
 
 class Envelope(Struct, frozen=True):

@@ -1,10 +1,10 @@
 """The header fields that carry a verdict, in the forms that existing mail rules look for."""
 
-from spamd import __version__
 from spamd.filtering.decision import SPAM_POINTS, Decision, Reason, Screening, Verdict
 from spamd.filtering.precedence import RELEASED
 from spamd.mail.editing import Edits, is_verdict_field, tag_note
 from spamd.settings.schema import Settings
+from spamd.version import current_version
 
 OUR_FIELD = "X-Spam-Probability"
 MOST_STARS = 50
@@ -34,7 +34,7 @@ def _edits(decision: Decision, test: str, summary: str, settings: Settings) -> E
     # Sieve rules search this for "yes" in any case, so it holds no text but ours, and no "BAYES".
     status = (
         f"{'Yes' if decision.is_spam else 'No'}, score={decision.points:.1f} "
-        f"required={SPAM_POINTS:.1f} tests={test.upper()} version={__version__}"
+        f"required={SPAM_POINTS:.1f} tests={test.upper()} version={current_version()}"
     )
     fields = [("X-Spam-Flag", "YES")] if decision.is_spam else []
     fields += [
@@ -66,5 +66,5 @@ def _summary(decision: Decision) -> str:
 def _bogosity(decision: Decision) -> str:
     return (
         f"{_BOGOSITY.get(decision.verdict, 'Unsure')}, tests=bogofilter, "
-        f"spamicity={decision.probability:.6f}, version={__version__}"
+        f"spamicity={decision.probability:.6f}, version={current_version()}"
     )

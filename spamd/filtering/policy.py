@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from spamd.filtering.decision import SPAM_POINTS, Verdict
 from spamd.filtering.envelope import domain_name, split_address, user_of
-from spamd.settings.policy import RecipientPolicy
-from spamd.settings.schema import Settings
+from spamd.settings.schema import RecipientPolicy, Settings
 
 REJECT_POINTS = 15.0  # people delete mail at this level, so only the reject band reaches it
 ALMOST_CERTAIN = 1 - 1e-9

@@ -1,35 +1,208 @@
-"""All the settings, and the places in the state folder that follow from them."""
+"""Every setting with its type and default, and the places in the state folder that follow.
+
+`config/spamd.yaml` says what each key means. A type's description is the remedy that an error
+offers: "write ...".
+"""
 
 import os
+from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, Struct, field
 
-from spamd.settings.history import HistorySettings
-from spamd.settings.learning import LearningSettings
-from spamd.settings.limits import LimitSettings, QuarantineSettings
-from spamd.settings.listeners import (
-    HttpSettings,
-    ListenerSettings,
-    LmtpSettings,
-    LocalSettings,
-    SmtpSettings,
-    SpamcSettings,
-)
-from spamd.settings.policy import Network, PolicySettings, TrustSettings, UserSettings
-from spamd.settings.scorer import ScorerSettings
-from spamd.settings.section import Conflict, Section
 from spamd.sockets import Address
 
+MIB = 1024 * 1024
 LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    """A group of keys. `__post_init__` raises Conflict if they do not fit together."""
+
+
+class Conflict(Exception):
+    """Keys that are each valid but wrong together."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+Probability = Annotated[float, Meta(gt=0, lt=1, description="a number between 0 and 1, like 0.9")]
+Count = Annotated[int, Meta(ge=0, description="a whole number, digits only")]
+Positive = Annotated[int, Meta(ge=1, description="a whole number from 1 up, digits only")]
+Seconds = Annotated[float, Meta(gt=0, le=1e6, description="a number of seconds, without a unit")]
+Days = Annotated[float, Meta(ge=0, le=1e5, description="a number of days, without a unit")]
 Workers = Annotated[int, Meta(ge=1, le=256, description="a whole number from 1 to 256")]
+Mode = Annotated[str, Meta(pattern=r"^(0o?)?[0-7]{3}$", description="an octal mode, like 0660")]
+Word = Annotated[
+    str, Meta(pattern=r"^[^\s,;]+\Z", description="one name, without spaces or commas")
+]
+
+
+SubjectTag = Annotated[
+    str, Meta(pattern=r"^[^\x00-\x1f\x7f]{1,60}\Z", description='a short tag in quotes: "[SPAM]"')
+]
+Mailboxes = Annotated[
+    str,
+    Meta(
+        pattern=r"^[^\s,;*<>/]*[^\s,;*<>/@.]\.?\Z",
+        description="one address or domain to an entry, like sales@example.com or example.com",
+    ),
+]
+
+
+class Network:
+    """An IP network, or a single address."""
+
+    def __init__(self, text: str) -> None:
+        self.range = ip_network(text.replace("[", "").replace("]", ""), strict=False)
+
+    def __repr__(self) -> str:
+        return str(self.range)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Network) and self.range == other.range
+
+    def __hash__(self) -> int:
+        return hash(self.range)
+
+
+class RecipientPolicy(Section, frozen=True):
+    """What differs for one domain or recipient. A key that is left out is inherited."""
+
+    threshold: Probability | None = None
+    reject_threshold: Probability | Literal["never", "inherit"] | None = "inherit"
+    """As for the site, null means never."""
+    opt_out: bool | None = None
+
+    def __post_init__(self) -> None:
+        _check_order(self.threshold, self.reject_threshold)
+
+
+class PolicySettings(Section, frozen=True):
+    threshold: Probability = 0.9
+    reject_threshold: Probability | None = None
+    subject_tag: SubjectTag | None = None
+    extra_fields: tuple[Literal["X-Spam", "X-Bogosity"], ...] = ()
+    shadow: bool = False
+    recipients: dict[Mailboxes, RecipientPolicy] = {}
+
+    def __post_init__(self) -> None:
+        _check_order(self.threshold, self.reject_threshold)
+
+
+class UserSettings(Section, frozen=True):
+    detail_delimiters: str = "+"
+    local_domains: tuple[Word, ...] = ()
+
+
+class TrustSettings(Section, frozen=True):
+    authserv_id: Word | None = None
+    allow_senders: tuple[Mailboxes, ...] = ()
+    allow_networks: tuple[Network, ...] = ()
+    block_senders: tuple[Mailboxes, ...] = ()
+    block_networks: tuple[Network, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.allow_senders and not self.authserv_id:
+            raise Conflict(
+                "allow_senders",
+                "matches only authenticated senders; set trust.authserv_id to the name that your "
+                "server writes in Authentication-Results",
+            )
+
+
+def _check_order(threshold: float | None, reject_threshold: float | str | None) -> None:
+    if threshold and isinstance(reject_threshold, float) and reject_threshold < threshold:
+        raise Conflict(
+            "reject_threshold",
+            f"{reject_threshold} is below the threshold ({threshold}); raise it or lower that",
+        )
+
+
+class ScorerSettings(Section, frozen=True):
+    method: Literal["adaptive", "textbook", "multinomial"] = "adaptive"
+    minimum_lessons: Positive = 50
+    alpha: Annotated[float, Meta(ge=0, le=1e6, description="a number from 0 up, like 1")] = 1.0
+    prior: Probability | Literal["measured"] | None = None  # None: the method's custom
+    pairs: bool = False
+    lemmatise: str | None = None
+    stop_words: Path | None = None
+
+
+class ListenerSettings(Section, frozen=True):
+    """`mode` and `group` apply to a Unix socket."""
+
+    listen: Address | None = None
+    mode: Mode = "0660"
+    group: Word | None = None
+
+
+class SmtpSettings(ListenerSettings, frozen=True):
+    listen: Address | None = Address("127.0.0.1", 10025)
+    next_hop: Address = Address("127.0.0.1", 10026)
+    stage: Literal["after-queue", "before-queue"] = "after-queue"
+
+
+class LmtpSettings(ListenerSettings, frozen=True):
+    next_hop: Address = Address(path=Path("/run/dovecot/lmtp"))
+
+
+class SpamcSettings(ListenerSettings, frozen=True):
+    allow_tell: bool = False
+
+
+class LocalSettings(ListenerSettings, frozen=True):
+    """The socket of `spamd filter` and `spamd learn`. By default it lies in the state folder."""
+
+    mode: Mode = "0666"
+    teachers: tuple[Word, ...] = ()
+
+
+class HttpSettings(ListenerSettings, frozen=True):
+    listen: Address | None = Address("127.0.0.1", 9783)
+    host_names: tuple[Word, ...] = ()
+
+
+class LimitSettings(Section, frozen=True):
+    message_bytes: Positive = 200 * MIB
+    bytes_in_flight: Positive = 512 * MIB
+    recipients: Positive = 10_000
+    connections: Positive = 1_000
+    silence_seconds: Seconds = 600
+    reply_seconds: Seconds = 80
+    analysis_seconds: Seconds = 10
+    lookup_seconds: Seconds = 5
+    learner_seconds: Seconds = 600
+
+
+class QuarantineSettings(Section, frozen=True):
+    keep_days: Days = 30
+
+
+class LearningSettings(Section, frozen=True):
+    retrain_every_days: Days = 1
+    expire_after_days: Days = 730
+    keep_at_least: Count = 2_000
+    keep_at_least_per_user: Count = 10
+    token_limit: Positive = 4_000_000
+    watch_spam: tuple[Path, ...] = ()
+    watch_ham: tuple[Path, ...] = ()
+    watch_every_seconds: Seconds = 60
+
+
+class HistorySettings(Section, frozen=True):
+    keep_days: Days = 30
+    keep_text: Literal["none", "suspect", "all"] = "suspect"
 
 
 class Settings(Section, frozen=True):
     state_dir: Path = Path("state")
     database: str | None = None
     workers: Workers = field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     allowed_networks: tuple[Network, ...] = ()
     scorer: ScorerSettings = ScorerSettings()
     policy: PolicySettings = field(default_factory=PolicySettings)

@@ -13,7 +13,7 @@ from spamd.bayes.training import Example, learn_one, rebuild
 from spamd.demo import sample
 from spamd.mail.identity import identity
 from spamd.mail.reading import read_mail
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 from tests.support.daemon import Site
 
 TOKENIZER = Tokenizer(ScorerSettings())

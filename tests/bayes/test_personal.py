@@ -8,7 +8,7 @@ from spamd.bayes.vetting import rebuild_with_users
 from spamd.demo import sample
 from spamd.mail.identity import identity
 from spamd.mail.reading import read_mail
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 TOKENIZER = Tokenizer(ScorerSettings())
 STORIES = [

@@ -6,7 +6,7 @@ from spamd.bayes.features import Vocabulary
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SettingsError
 from spamd.mail.reading import read_mail
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ from spamd.bayes.tokenizer import Tokenizer
 from spamd.console import overview, wording
 from spamd.history.tables import position_among_bands
 from spamd.mail.reading import read_mail
-from spamd.settings.policy import PolicySettings
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import PolicySettings, ScorerSettings
 
 
 def test_bars_stack_to_the_scale_of_their_axis():

@@ -1,6 +1,6 @@
 import re
 
-from spamd.settings.limits import LimitSettings
+from spamd.settings.schema import LimitSettings
 
 
 def test_page_names_every_limit_and_only_tests_that_exist(pytestconfig):

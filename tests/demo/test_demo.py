@@ -4,7 +4,7 @@ import subprocess
 from email import message_from_bytes
 
 from spamd.demo import sample
-from spamd.demo.arrivals import ARRIVALS
+from spamd.demo.sample import ARRIVALS
 from tests.support.daemon import SPAMD
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from spamd.demo import sample
 from spamd.filtering.envelope import Envelope, user_of
 from spamd.filtering.policy import Policy
-from spamd.settings.policy import UserSettings
+from spamd.settings.schema import UserSettings
 from tests.support.daemon import GTUBE
 
 probabilities = st.floats(0, 1)

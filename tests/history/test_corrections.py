@@ -9,7 +9,7 @@ from spamd.errors import SpamdError
 from spamd.history.search import Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
-from spamd.settings.policy import PolicySettings, RecipientPolicy
+from spamd.settings.schema import PolicySettings, RecipientPolicy
 from spamd.store.removal import Selection
 from tests.support.traffic import archive, remember
 

@@ -19,7 +19,7 @@ from spamd.history.search import History, Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.learning.trainer import Trainer
-from spamd.settings.history import HistorySettings
+from spamd.settings.schema import HistorySettings
 from spamd.spool import Spool
 from spamd.store.database import open_database
 from tests.support.daemon import GTUBE

@@ -8,7 +8,7 @@ from spamd.history import search
 from spamd.history.archivist import delete_user
 from spamd.history.recorder import other_opinion
 from spamd.history.search import Comparison, Query
-from spamd.settings.policy import PolicySettings
+from spamd.settings.schema import PolicySettings
 from tests.support.traffic import remember
 
 HAM, SPAM = sample.ham(100), sample.spam(100)

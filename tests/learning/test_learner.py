@@ -14,8 +14,7 @@ from spamd.files import locked
 from spamd.learning import learner as learner_module
 from spamd.learning.learner import Learner
 from spamd.learning.queue import queue_lesson
-from spamd.settings.learning import LearningSettings
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import LearningSettings, ScorerSettings
 from spamd.spool import Spool
 from spamd.store import tables
 from tests.support.host import HAM, NEWSLETTERS, SPAM, changed

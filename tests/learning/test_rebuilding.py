@@ -5,8 +5,7 @@ from spamd.bayes.snapshot import BASE, OVERLAY
 from spamd.learning import rebuilding
 from spamd.learning.lesson import identity_of
 from spamd.mail.extract import DamagedError
-from spamd.settings.learning import LearningSettings
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import LearningSettings, ScorerSettings
 from spamd.store import counts, tables
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 

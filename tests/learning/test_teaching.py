@@ -6,7 +6,7 @@ from sqlalchemy import event
 
 from spamd.errors import SpamdError
 from spamd.learning import lesson
-from spamd.settings.learning import LearningSettings
+from spamd.settings.schema import LearningSettings
 from spamd.store.removal import Selection
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 

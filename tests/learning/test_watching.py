@@ -1,7 +1,7 @@
 import pytest
 
 from spamd.learning.watching import TEACHER, Watcher, last_changes
-from spamd.settings.learning import LearningSettings
+from spamd.settings.schema import LearningSettings
 from tests.support.host import HAM, SPAM
 
 

@@ -8,8 +8,7 @@ import pytest
 from spamd.errors import SettingsError
 from spamd.files import shipped
 from spamd.settings.loading import load_settings
-from spamd.settings.schema import Settings
-from spamd.settings.section import Section
+from spamd.settings.schema import Section, Settings
 from spamd.sockets import Address
 
 CLEAN = "workers: 3\npolicy:\n  threshold: 0.8\n  subject_tag: '[SPÄM]'\n"

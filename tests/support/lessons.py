@@ -9,7 +9,7 @@ from spamd.bayes.tokens import Tokens
 from spamd.bayes.training import Example, learn_one, rebuild
 from spamd.mail.identity import identity
 from spamd.mail.reading import read_mail
-from spamd.settings.scorer import ScorerSettings
+from spamd.settings.schema import ScorerSettings
 
 TOKENIZER = Tokenizer(ScorerSettings())
 

@@ -12,8 +12,7 @@ from spamd.filtering.decision import Reason, Rule, Verdict
 from spamd.filtering.envelope import domain_name, split_address
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.published import Published
-from spamd.settings.policy import Network
-from spamd.settings.schema import Settings
+from spamd.settings.schema import Network, Settings
 
 LOGGED_IN = Rule("logged-in", "its sender logged in to the mail server", Verdict.HAM)
 TEST_LINE = Rule("gtube", "it holds the test line", Verdict.SPAM)

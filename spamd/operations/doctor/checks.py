@@ -22,9 +22,8 @@ from spamd.errors import SpamdError, describe
 from spamd.operations.doctor import network, postfix
 from spamd.operations.doctor.findings import Finding, Findings, error, warning
 from spamd.operations.doctor.postconf import find_postconf
-from spamd.settings.limits import MIB
 from spamd.settings.loading import load_settings
-from spamd.settings.schema import Settings
+from spamd.settings.schema import MIB, Settings
 from spamd.spool import Spool
 from spamd.store.database import DatabaseMissing, open_database
 from spamd.text import counted

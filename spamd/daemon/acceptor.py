@@ -1,4 +1,4 @@
-"""Let connections in to a worker: from allowed networks, within the limit, and evenly spread.
+"""Accept a worker's connections: from allowed networks, within the limit, and evenly spread.
 
 Postfix opens a few connections and keeps them, so leaving each to whichever worker wakes first
 would put most of the mail on one.
@@ -8,44 +8,45 @@ import asyncio
 import socket
 from contextlib import suppress
 
-from spamd.daemon.board import Board, Slot
 from spamd.daemon.listeners import may_connect
+from spamd.daemon.shared_state import SharedState, Slot
 from spamd.errors import describe
+from spamd.logs import log
 from spamd.protocols.service import Adapter, Service
 
-COURTESY_SECONDS = 0.005  # a busier worker waits this long for an idler one to take a connection
+YIELD_SECONDS = 0.005  # a busier worker waits this long for an idler one to take a connection
 SHORTAGE_SECONDS = 0.5  # the pause when there is no descriptor or memory for another connection
 
 
-class Doors:
-    def __init__(self, service: Service, board: Board, slot: Slot) -> None:
-        self._service, self._slot, self._workers = service, slot, board.workers
+class Acceptor:
+    def __init__(self, service: Service, shared: SharedState, slot: Slot) -> None:
+        self._service, self._slot, self._workers = service, slot, shared.workers
         self._loop = asyncio.get_running_loop()
         self._adapters: dict[socket.socket, Adapter] = {}
-        self._entering: dict[asyncio.Task[None], object] = {}  # and the session of each
+        self._opening: dict[asyncio.Task[None], object] = {}  # and the session of each
 
-    def open(self, listener: socket.socket, adapter: Adapter) -> None:
+    def listen(self, listener: socket.socket, adapter: Adapter) -> None:
         listener.setblocking(False)
         self._adapters[listener] = adapter
-        self._loop.add_reader(listener, self._knocked, listener)
+        self._loop.add_reader(listener, self._on_readable, listener)
 
     async def close(self) -> None:
         for listener in self._adapters:
             self._loop.remove_reader(listener)
             listener.close()
         self._adapters.clear()
-        await asyncio.gather(*self._entering)
+        await asyncio.gather(*self._opening)
 
     def count_connections(self) -> int:
-        sessions = self._service.sessions  # which a session joins a little before it has entered
-        count = len(sessions) + len({*self._entering.values()} - sessions)
+        sessions = self._service.sessions  # which a session joins a little before it is open
+        count = len(sessions) + len({*self._opening.values()} - sessions)
         self._slot.connections = count
         return count
 
-    def _knocked(self, listener: socket.socket) -> None:
+    def _on_readable(self, listener: socket.socket) -> None:
         mine = self.count_connections()
         if any(other.connections < mine and other.ready for other in self._workers):
-            self._pause(listener, COURTESY_SECONDS)
+            self._pause(listener, YIELD_SECONDS)
         else:
             self._accept(listener)
 
@@ -55,7 +56,7 @@ class Doors:
 
     def _resume(self, listener: socket.socket) -> None:
         if listener in self._adapters:
-            self._loop.add_reader(listener, self._knocked, listener)
+            self._loop.add_reader(listener, self._on_readable, listener)
             self._accept(listener)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -75,13 +76,14 @@ class Doors:
             self._service.defer("overload", remedy="raise limits.connections")
             _refuse(connection, adapter)
         else:
+            log.debug("connected", client=peer or "local")
             session = adapter.session()
-            entering = self._loop.create_task(self._enter(connection, session))
-            self._entering[entering] = session
-            entering.add_done_callback(self._entering.pop)
+            opening = self._loop.create_task(self._open(connection, session))
+            self._opening[opening] = session
+            opening.add_done_callback(self._opening.pop)
             self.count_connections()
 
-    async def _enter(self, connection: socket.socket, session: asyncio.Protocol) -> None:
+    async def _open(self, connection: socket.socket, session: asyncio.Protocol) -> None:
         try:
             await self._loop.connect_accepted_socket(lambda: session, connection)
         except OSError:  # the client has gone already
