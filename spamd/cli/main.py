@@ -12,7 +12,6 @@ from pathlib import Path
 
 import click
 
-from spamd.cli.numpy_tuning import tune_numpy
 from spamd.cli.options import Group, flag
 from spamd.cli.output import say, warn
 from spamd.errors import SpamdError, describe
@@ -65,7 +64,10 @@ class LazyGroup(Group):
 
 def load_command(name: str) -> click.Command:
     module, summary = COMMANDS[name]
+    gc.disable()  # imports make many objects and no garbage; this saves a tenth of a `check`
     defined = vars(import_module(f"spamd.cli.{module}")).values()
+    gc.freeze()
+    gc.enable()
     command = next(c for c in defined if isinstance(c, click.Command) and c.name == name)
     command.help = f"{summary}.\n\n{command.callback.__doc__ or ''}"
     return command
@@ -90,7 +92,8 @@ def completion(shell: str) -> int:
 
 
 def main() -> int:
-    tune_numpy()
+    # Our arrays are small, and starting a pool of BLAS threads adds a quarter to a `check`'s CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115 - None if it was closed
     words = sys.argv[1:]
     # To a mail server, most other codes from a pipe filter mean "bounce it".
@@ -114,7 +117,7 @@ def main() -> int:
             raise
         warn(describe(error))
         return forced_code or int(getattr(error, "exit_code", 1))
-    gc.freeze()  # spares a last collection of all that is about to vanish
+    gc.freeze()  # spares the collection at exit, which is a tenth of a short command
     return code
 
 

@@ -109,7 +109,7 @@ class Supervisor:
     def run(self) -> None:
         _allow_many_connections()
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-        gc.freeze()  # or the children's collectors would copy every page that they share
+        gc.freeze()  # or each child's collector would copy the 12 MB of objects that they share
         for child in self._children:
             self._start(child)
         try:
