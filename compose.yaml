@@ -6,7 +6,9 @@ services:
     build:
       context: deploy
       dockerfile: docker/postfix.Dockerfile
-      args: {NETWORK: &network 172.30.25.0/24}
+      args:
+        NETWORK: &network 172.30.25.0/24
+        SPAMD: &spamd 172.30.25.250  # an address, since a stopped container has no name
     restart: unless-stopped
     ports: ["127.0.0.1:2525:25"]
     volumes: ["postfix:/var/spool/postfix", "mail:/var/mail"]
@@ -21,6 +23,7 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
       SPAMD_SMTP__NEXT_HOP: postfix:10026
       SPAMD_ALLOWED_NETWORKS: *network
+    networks: {default: {ipv4_address: *spamd}}
     ports: ["127.0.0.1:9783:9783"]
     volumes: ["spamd:/var/lib/spamd-filter"]
     read_only: true

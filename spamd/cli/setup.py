@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,7 +14,9 @@ from spamd.errors import SpamdError
 from spamd.files import shipped
 from spamd.operations.doctor.checks import examine_by_subject
 from spamd.operations.doctor.findings import Finding
-from spamd.settings.loading import SYSTEM_FILE
+from spamd.operations.doctor.postconf import find_postconf, read_postfix
+from spamd.settings.loading import SYSTEM_FILE, load_settings
+from spamd.settings.schema import Settings
 from spamd.text import counted
 
 _BY_STAGE = {
@@ -33,25 +36,47 @@ _SYSTEM = {
 @click.option(
     "--stage",
     type=click.Choice(list(_BY_STAGE)),
-    default="after-queue",
     help="how Postfix hands mail to spamd (default: after-queue)",
 )
 @flag("--system", help=f"write {SYSTEM_FILE}, for the systemd unit, instead of ./spamd.yaml")
 @flag("--force", help="replace the file if it exists")
-def init(stage: str, system: bool, force: bool) -> None:
+@flag("--print", "only_print", help="write nothing; print Postfix's lines for your settings")
+def init(stage: str | None, system: bool, force: bool, only_print: bool) -> None:
     """Only those lines go to standard output. Postfix's own files are never touched."""
+    if only_print:
+        _say_lines(_postfix_lines(stage or _stage_of(load_settings(chosen_settings_file()))))
+        return
+    stage = stage or "after-queue"
     file = _destination(system)
     values = _BY_STAGE[stage] | (_SYSTEM if system else {})
     _write(file, _example_with(values), replace=force)
-    (lines,) = shipped("deploy").glob(f"postfix/{stage}.*.cf")
-    for line in lines.read_text().splitlines():
-        say(line)
+    _say_lines(_postfix_lines(stage))
 
     spamd = "spamd" if file == SYSTEM_FILE else f"spamd --config {shlex.quote(str(file))}"
     start = "systemctl enable --now spamd-filter" if system else f"{spamd} serve"
     warn(f"wrote {file}")
     warn(f"next: start the daemon with `{start}`")
     warn(f"then: give Postfix the lines above, reload it, and run `{spamd} doctor`")
+
+
+def _stage_of(settings: Settings) -> str:
+    if settings.smtp.listen:
+        return settings.smtp.stage
+    return "lmtp" if settings.lmtp.listen else "milter" if settings.milter.listen else "after-queue"
+
+
+def _postfix_lines(stage: str) -> str:
+    """The shipped lines are chrooted as on Debian, unless this host's port 25 is not."""
+    (file,) = shipped("deploy").glob(f"postfix/{stage}.*.cf")
+    with suppress(SpamdError):
+        if find_postconf() and (server := read_postfix().port_25()) and not server.chrooted:
+            return re.sub(r"(?m)^(\S+ +inet +n +- +)y", r"\1n", file.read_text())
+    return file.read_text()
+
+
+def _say_lines(text: str) -> None:
+    for line in text.splitlines():
+        say(line)
 
 
 def _destination(system: bool) -> Path:

@@ -1,4 +1,4 @@
-"""MAIL, RCPT and XFORWARD as text. They are relayed as the client spelled them, never rebuilt."""
+"""SMTP commands as text. MAIL and RCPT are relayed as the client spelled them, never rebuilt."""
 
 import re
 from collections.abc import Container, Mapping
@@ -54,6 +54,14 @@ def xforward_commands(attributes: Mapping[str, str], offered: Container[str]) ->
                 commands.append("XFORWARD")
             commands[-1] += f" {name}={value}"
     return commands
+
+
+def xclient_command(attributes: Mapping[str, str]) -> str:
+    """What is unknown is sent as such, or the server would go on assuming its last client."""
+    # OpenDKIM defers the mail of a client that has no address at all.
+    unknown = {"NAME": "[UNAVAILABLE]", "ADDR": "0.0.0.0", "PORT": "[UNAVAILABLE]"}
+    known = {name: attributes[name] for name in unknown if xforward_value(attributes, name)}
+    return "XCLIENT " + " ".join(f"{name}={value}" for name, value in (unknown | known).items())
 
 
 def xforward_value(attributes: Mapping[str, str], name: str) -> str | None:

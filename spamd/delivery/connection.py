@@ -8,15 +8,47 @@ import asyncio
 import re
 from collections.abc import Iterable, Sequence
 from time import monotonic
-from typing import cast
+from typing import Literal, cast
 
 from spamd.delivery.alarm import Alarm
 from spamd.delivery.framing import encode_data
-from spamd.delivery.replies import Failure, RelayError, Reply
 
+Failure = Literal["unreachable", "dropped", "timeout", "temporary", "loop"]
 LONGEST_REPLY = 64 * 1024
 _REPLY = re.compile(r"((?:[2-5]\d\d-[^\r\n]*\r\n)*[2-5]\d\d(?: [^\r\n]*)?)\r\n")
 _UNFINISHED_REPLY = re.compile(r"(?:[2-5]\d\d-[^\r\n]*\r\n)*[^\n]*")
+
+
+class Reply(str):
+    """A whole reply as it goes over the wire, without its last line end."""
+
+    __slots__ = ()
+
+    @property
+    def ok(self) -> bool:
+        return self[0] == "2"
+
+    @property
+    def permanent(self) -> bool:
+        return self[0] == "5"
+
+
+class RelayError(Exception):
+    """The next hop gave no usable answer, and its connection is closed. Trying later may help."""
+
+    def __init__(self, kind: Failure, problem: str, replies: Sequence[Reply] = ()) -> None:
+        super().__init__(problem)
+        self.kind = kind
+        self.replies = replies
+        """What it did answer first. In LMTP those recipients are settled."""
+
+
+class Refused(Exception):
+    """The next hop will not take the message, for any recipient."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply)
+        self.reply = reply
 
 
 class Connection(asyncio.Protocol):

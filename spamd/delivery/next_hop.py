@@ -8,8 +8,7 @@ from typing import Literal
 
 from xxhash import xxh32_hexdigest
 
-from spamd.delivery.connection import Connection
-from spamd.delivery.replies import RelayError
+from spamd.delivery.connection import Connection, RelayError
 from spamd.errors import describe
 from spamd.settings.schema import Settings
 from spamd.sockets import short_name
@@ -36,6 +35,11 @@ class NextHop:
 
     def __str__(self) -> str:
         return f"{self.dialect}.next_hop ({self.address})"
+
+    def expects_xclient(self, connection: Connection) -> bool:
+        """XCLIENT changes whose mail a server accepts, so XFORWARD is preferred where offered."""
+        offers = connection.extensions
+        return self.dialect == "smtp" and "XCLIENT" in offers and "XFORWARD" not in offers
 
     def take(self) -> Connection | None:
         """The connection that was used last, so that spare ones expire."""

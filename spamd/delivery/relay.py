@@ -6,10 +6,9 @@ gone out that does no harm, so the envelope is repeated, once, on a new one.
 
 from collections.abc import Iterable, Mapping
 
-from spamd.delivery.commands import fitted, xforward_commands
-from spamd.delivery.connection import Connection
+from spamd.delivery.commands import fitted, xclient_command, xforward_commands, xforward_value
+from spamd.delivery.connection import Connection, Refused, RelayError, Reply
 from spamd.delivery.next_hop import NextHop
-from spamd.delivery.replies import Refused, RelayError, Reply
 
 
 class Relay:
@@ -101,6 +100,8 @@ class Relay:
     async def _begin(
         self, connection: Connection, commands: list[str], deadline: float
     ) -> list[Reply]:
+        if self.next_hop.expects_xclient(connection):
+            await self._pose_as_client(connection, deadline)
         preamble = ["RSET"] if connection.needs_reset else []
         preamble += xforward_commands(self.xforward, connection.extensions.get("XFORWARD", ()))
         connection.needs_reset = True
@@ -117,3 +118,15 @@ class Relay:
                 raise RelayError("temporary", f"took back a recipient with {reply}")
         self.mail_reply, self._is_begun = mail_reply, True
         return replies[len(self.recipients) :]
+
+    async def _pose_as_client(self, connection: Connection, deadline: float) -> None:
+        """Start the session afresh as the original client, whom milters then see in our place."""
+        helo = xforward_value(self.xforward, "HELO") or ""
+        is_one_word = helo.isascii() and helo.isprintable() and len(helo.split()) == 1
+        commands = ["RSET"] if connection.needs_reset else []
+        commands += [xclient_command(self.xforward), f"EHLO {helo if is_one_word else 'unknown'}"]
+        for command in commands:  # neither XCLIENT nor EHLO may be pipelined
+            [reply] = await connection.ask([command], deadline)
+            if not reply.ok:
+                raise RelayError("dropped", f"answered {command.split()[0]} with {reply}")
+        connection.needs_reset = False

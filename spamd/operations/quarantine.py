@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from spamd.delivery.commands import address_in
+from spamd.delivery.connection import Refused, RelayError
 from spamd.delivery.next_hop import NextHop
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.delivery.relay import Relay
-from spamd.delivery.replies import Refused, RelayError
 from spamd.errors import SpamdError, describe
 from spamd.filtering.envelope import user_of
 from spamd.filtering.marks import edits_for_release

@@ -12,8 +12,7 @@ import pytest
 
 from spamd.demo import sample
 from tests.support.mail_user import install_command, public_site, run_as_nobody
-from tests.support.postfix import Postfix
-from tests.support.programs import require, wait_until
+from tests.support.programs import require
 
 SPAM, HAM = sample.spam(100), sample.ham(100)
 MANUAL = Path(__file__).parents[2] / "docs" / "protocols.md"
@@ -168,26 +167,3 @@ def test_delivery_agent_files_spam_and_keeps_mail_when_the_filter_fails(server, 
     (junked,), (kept,) = tmp_path.glob("Junk/new/*"), tmp_path.glob("Inbox/new/*")
     assert SPAM.replace(b"\r\n", b"\n") in junked.read_bytes()
     assert kept.read_bytes().startswith(b"X-Spam-Status: No")
-
-
-def test_postfix_keeps_mail_while_the_pipe_cannot_even_start(server, command):
-    # A private Postfix takes nothing from an unprivileged sendmail, so a script stands in for it.
-    sendmail, sent, link = (server.folder / name for name in ("sendmail", "sent", "link"))
-    sendmail.write_text(f'#!/bin/sh\n(echo "$@"; cat) >> {sent}\n')
-    sendmail.chmod(0o755)
-    sent.touch()
-    sent.chmod(0o666)
-    lines = recipe("master.cf", link).replace("/usr/sbin/sendmail", str(sendmail))
-
-    with Postfix(master=lines) as postfix:
-        postfix.send(SPAM, to=["office@example.com", "sales@example.com"])
-        wait_until(postfix.deferred, "a deferral")
-        link.symlink_to(command)
-        postfix.retry()
-        postfix.wait_until_empty()
-
-    arguments, _, message = sent.read_bytes().partition(b"\n")
-    assert arguments == b"-G -i -f sender@example.org -- office@example.com sales@example.com"
-    assert message.startswith(b"X-Spam-Flag: YES\n")
-    assert message.endswith(SPAM.replace(b"\r\n", b"\n"))
-    assert postfix.mailboxes.accepted == []

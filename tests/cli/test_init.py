@@ -7,10 +7,13 @@ import pytest
 from spamd.files import shipped
 from spamd.settings.loading import load_settings
 from tests.support.daemon import SPAMD
+from tests.support.programs import require
 
 
 @pytest.fixture
-def init(tmp_path):
+def init(tmp_path, monkeypatch):
+    monkeypatch.setenv("MAIL_CONFIG", str(tmp_path))  # not this host's Postfix
+
     def run(*words, **options):
         command = [SPAMD, "init", *words]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
@@ -36,6 +39,20 @@ def test_settings_match_the_printed_postfix_lines(init, tmp_path, stage, lines, 
     assert f":{settings.listeners[listener].port}" in done.stdout
     assert (settings.smtp.stage == "before-queue") == ("smtpd_proxy_filter=127" in done.stdout)
     assert "`spamd --config spamd.yaml serve`" in done.stderr
+
+
+@pytest.mark.parametrize("chroot", ["y", "n"])
+def test_lines_for_existing_settings_keep_the_chroot_of_port_25(init, tmp_path, chroot):
+    require("postconf", "postfix")
+    init("--stage", "before-queue")
+    for name, text in {"main.cf": "", "master.cf": f"smtp inet n - {chroot} - - smtpd\n"}.items():
+        (tmp_path / name).write_text(text)
+        os.utime(tmp_path / name, (1, 1))  # or postconf waits for the file to settle
+
+    lines = init("--print", "--config", "spamd.yaml").stdout.splitlines()
+
+    assert [line.split()[4] for line in lines if line.endswith("smtpd")] == [chroot, chroot]
+    assert "smtpd_proxy_filter=127" in "".join(lines)
 
 
 def test_existing_settings_are_replaced_only_on_request(init, tmp_path):

@@ -67,6 +67,19 @@ def test_settings_of_the_container_are_valid_and_let_its_neighbours_in(compose, 
     assert settings.smtp.next_hop.host in compose["services"]
 
 
+def test_postfix_reaches_spamd_by_an_address_that_outlasts_its_container(compose):
+    recipe = (ROOT / "deploy/docker/postfix.Dockerfile").read_text().replace("\\\n", "")
+    sed = re.search(r"(sed .*?) /tmp/", recipe)[1]
+    arguments = compose["services"]["postfix"]["build"]["args"]
+
+    command = f"{sed} deploy/postfix/after-queue.master.cf"
+    lines = subprocess.check_output(command, shell=True, cwd=ROOT, env=arguments, text=True)
+
+    address = compose["services"]["spamd"]["networks"]["default"]["ipv4_address"]
+    assert f"content_filter=spamd:[{address}]:10025" in lines
+    assert "127.0.0." not in lines
+
+
 def test_prometheus_can_read_the_settings_for_its_container():
     promtool("check", "config", "--syntax-only", ROOT / "deploy/docker/prometheus.yml")
 

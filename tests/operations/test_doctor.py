@@ -12,6 +12,7 @@ from spamd.demo import sample
 from spamd.operations.doctor import checks, network
 from spamd.spool import Spool
 from tests.support.daemon import SPAMD
+from tests.support.mail_user import public_folder
 from tests.support.next_hop import NextHop
 from tests.support.programs import free_port, require_root
 
@@ -184,6 +185,20 @@ def test_next_hop_of_lmtp_must_speak_lmtp(site):
         assert said(site, "next hop") == ""
     with NextHop(site.next_hop_port):
         assert "error: lmtp.next_hop" in said(site, "next hop")
+
+
+def test_next_hop_is_tried_as_the_daemons_user_and_not_as_root(site):
+    require_root("state folder of another user")
+    site.state_dir.mkdir()
+    shutil.chown(site.state_dir, "nobody")
+    with public_folder() as folder, NextHop(folder / "lmtp", lmtp=True) as dovecot:
+        site.configure(smtp={"listen": None})
+        site.configure(lmtp={"listen": "unix:lmtp", "next_hop": f"unix:{dovecot.port}"})
+        dovecot.port.chmod(0o600)
+        assert "error: the user that runs spamd may not open" in said(site, "next hop")
+
+        dovecot.port.chmod(0o666)
+        assert said(site, "next hop") == ""
 
 
 def test_spamassassins_spamd_on_the_path_is_reported(site, tmp_path, monkeypatch):

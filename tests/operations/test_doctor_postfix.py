@@ -1,6 +1,7 @@
 """The shipped Postfix lines, spoilt one way at a time, as the real postconf reads them."""
 
 import os
+import re
 
 import pytest
 
@@ -20,6 +21,7 @@ AFTER, BEFORE, MILTER = (
     for name in ("after-queue.master.cf", "before-queue.master.cf", "milter.main.cf")
 )
 FILTER_IN_MAIN = "content_filter = spamd:[127.0.0.1]:10025"
+SIGNER = "smtpd_milters = inet:localhost:8891"
 BEFORE_QUEUE = "smtp: {stage: before-queue}"
 WITH_MILTER = "milter: {listen: 'localhost:10027'}"
 
@@ -61,8 +63,8 @@ def test_postfix_that_never_calls_spamd_is_reported(said):
 
 
 def test_stage_that_does_not_match_is_an_error(said):
-    assert "forged senders -> set smtp.stage to after-queue" in said(AFTER, settings=BEFORE_QUEUE)
-    assert "not be refused -> set smtp.stage to before-queue" in said(BEFORE)
+    assert "-> set smtp.stage to after-queue" in said(AFTER, settings=BEFORE_QUEUE)
+    assert "not refused -> set smtp.stage to before-queue" in said(BEFORE)
 
 
 def test_loop_through_a_filter_inherited_from_main_cf_is_an_error(said):
@@ -74,12 +76,70 @@ def test_loop_through_a_filter_inherited_from_main_cf_is_an_error(said):
     assert "give that service -o content_filter=" in report
 
 
-def test_milter_that_would_sign_incoming_mail_is_reported(said):
-    signer = "smtpd_milters = inet:localhost:8891"
-    mended = BEFORE.replace("-o content_filter= ", "-o content_filter= -o smtpd_milters= ")
+def test_milters_before_the_queue_must_see_both_the_content_and_the_real_client(said):
+    blind = BEFORE.replace("-o content_filter= ", "-o content_filter= -o smtpd_milters= ")
+    released = BEFORE.replace("xforward_hosts=", "xforward_hosts=127.0.0.0/8")
 
-    assert "would sign forgeries" in said(BEFORE, signer, BEFORE_QUEUE)
-    assert said(mended, signer, BEFORE_QUEUE) == said(AFTER, signer) == ""
+    assert said(BEFORE, SIGNER, BEFORE_QUEUE) == said(AFTER, SIGNER) == ""
+    assert re.match("error: .* would sign forgeries", said(released, SIGNER, BEFORE_QUEUE))
+    assert "error: the milters inet:localhost:8891 see no" in said(blind, SIGNER, BEFORE_QUEUE)
+    assert "who logged in" in said(BEFORE, f"{SIGNER}\nsmtpd_sasl_auth_enable = yes", BEFORE_QUEUE)
+
+
+def test_way_back_that_trusts_everyone_must_stay_on_loopback(said):
+    public = BEFORE.replace("127.0.0.1:10026", "10026")
+
+    assert "error: 10026 relays mail for anyone" in said(public, settings=BEFORE_QUEUE)
+
+
+def test_access_actions_that_are_lost_before_the_queue_are_named(said, tmp_path):
+    (table := tmp_path / "access").write_text("# a DISCARD\nhold.example REJECT No hold\n")
+    main = f"smtpd_recipient_restrictions = check_sender_access texthash:{table}"
+    assert said(BEFORE, main, BEFORE_QUEUE) == ""
+
+    table.write_text("pest.example DISCARD\nodd.example hold for a look\n")
+    report = said(BEFORE, main, BEFORE_QUEUE)
+
+    assert f"ignores DISCARD and HOLD in texthash:{table}" in report
+    remedy = re.search(r"-o \S+(?=, or)", report)[0]
+    assert said(BEFORE.replace("-o smtpd_sender_restrictions=", remedy), main, BEFORE_QUEUE) == ""
+    assert said(AFTER, main) == ""
+
+
+def test_milter_that_only_a_chrooted_service_can_reach_is_reported(said, tmp_path):
+    (tmp_path / "opendkim.sock").touch()
+    main = f"queue_directory = {tmp_path}\nsmtpd_milters = local:/opendkim.sock"
+
+    assert said(AFTER, main) == ""
+    assert "chroot column in master.cf to y" in said(AFTER.replace("   y   ", "   n   "), main)
+
+
+def test_transport_that_connects_from_a_public_address_is_an_error(said):
+    public = "inet_interfaces = 192.0.2.1"
+    released = AFTER.replace("bind_address=127.0.0.1", "bind_address=")
+    to_lmtp = f"{public}\nvirtual_transport = lmtp:inet:127.0.0.1:10024"
+    lmtp = "smtp: {listen: null}\nlmtp: {listen: '127.0.0.1:10024'}"
+
+    assert "from 192.0.2.1, and is turned away" in said(released, public)
+    assert "-o lmtp_bind_address=127.0.0.1" in said("lmtp unix - - y - - lmtp\n", to_lmtp, lmtp)
+    assert said(AFTER, public) == said(released, f"{public}, 127.0.0.1") == ""
+    assert said(released, public, "allowed_networks: [192.0.2.0/24]") == ""
+
+
+def test_filter_named_by_a_host_name_must_not_bounce(said):
+    by_name = AFTER.replace("[127.0.0.1]", "[filter]")
+
+    assert said(by_name) == ""
+    assert "error: mail bounces whenever" in said(without("-o soft_bounce=yes", by_name))
+
+
+def test_pipe_back_through_sendmail_is_reported(said):
+    pipe = """spamd-pipe unix - n n - 10 pipe
+      user=nobody argv=/usr/local/bin/spamd-filter filter -- /usr/sbin/sendmail -G -i\n"""
+
+    report = said(PLAIN_SMTP + pipe, f"non_{SIGNER}", "smtp: {listen: null}")
+
+    assert report.startswith("error: the transport spamd-pipe hands mail back through sendmail")
 
 
 def test_filter_that_catches_outgoing_mail_is_reported(said):

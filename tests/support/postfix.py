@@ -19,6 +19,7 @@ from spamd.files import shipped
 from tests.support.next_hop import NextHop
 from tests.support.programs import free_port, is_listening, require, require_root, wait_until
 
+OUTSIDER = "127.0.0.2"  # to a milter, only 127.0.0.1 is this host
 MAIN = """
 compatibility_level = 3.6
 queue_directory = {folder}/queue
@@ -67,10 +68,13 @@ class Postfix:
     """`with Postfix("after-queue.master.cf", {10025: ours, 10026: its}) as postfix:`
 
     `lines` names a shipped file, or is None for no filter. `ports` replaces the ports that the
-    file names. `main` and `master` are further lines for those two files.
+    file names. `main` and `master` are further lines for those two files. With
+    `hosts_file_only`, native lookups of host names ask no DNS server.
     """
 
-    def __init__(self, lines=None, ports=None, *, main="", master="", mailboxes=None):
+    def __init__(
+        self, lines=None, ports=None, *, main="", master="", mailboxes=None, hosts_file_only=False
+    ):
         require("postfix", "postfix")
         require_root("Postfix")
         self.port, self.submission_port = free_port(), free_port()
@@ -79,6 +83,7 @@ class Postfix:
         self.folder = Path(tempfile.mkdtemp(prefix="spamd-postfix-"))
         self.folder.chmod(0o755)
         self.config = self.folder / "etc"
+        self._hosts_file_only = hosts_file_only
 
         text = (shipped("deploy") / "postfix" / lines).read_text() if lines else ""
         text = re.sub(r"(?<=:)100\d\d\b", lambda port: str(ports[int(port[0])]), text)
@@ -107,7 +112,12 @@ class Postfix:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self):
-        done = self.run("postfix", "start", check=False)
+        command = [require("postfix", "postfix"), "-c", self.config, "start"]
+        if self._hosts_file_only:
+            (sources := self.folder / "nsswitch.conf").write_text("hosts: files\n")
+            script = f'mount --bind {sources} /etc/nsswitch.conf && exec "$@"'
+            command = ["unshare", "--mount", "sh", "-c", script, "-", *command]
+        done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr + self.log[-2000:]
         wait_until(lambda: is_listening(self.port), "Postfix")
         return self
@@ -117,9 +127,9 @@ class Postfix:
         wait_until(lambda: self.run("postfix", "status", check=False).returncode, "Postfix to end")
 
     def send(self, message, to=("user@example.net",), sender="sender@example.org", **options):
-        """Send to port 25, or to `port`. Raises what `smtplib.SMTP.sendmail` raises."""
-        port = options.pop("port", self.port)
-        with smtplib.SMTP("127.0.0.1", port, "client.example.org", timeout=120) as client:
+        """Send from the address `client` to port 25, or to `port`. Raises as smtplib does."""
+        port, source = options.pop("port", self.port), (options.pop("client", "127.0.0.1"), 0)
+        with smtplib.SMTP("127.0.0.1", port, "client.example.org", 120, source) as client:
             return client.sendmail(sender, to, message, **options)
 
     def deliver(self, message, to=("user@example.net",), sender="sender@example.org", **options):
@@ -159,6 +169,11 @@ class Postfix:
         waiting = [entry for entry in entries if entry["queue_name"] == "deferred"]
         return [r.get("delay_reason", "") for entry in waiting for r in entry["recipients"]]
 
+    def edit(self, *words):
+        """Change the settings with `postconf`, before the start."""
+        self.run("postconf", *words)
+        self._backdate()
+
     def retry(self):
         self.run("postqueue", "-f")
 
@@ -182,8 +197,12 @@ class Postfix:
         }
         for name, text in files.items():
             (self.config / name).write_text(text + "\n")
-            # Postfix waits for a file that was changed within the last seconds.
-            os.utime(self.config / name, (time.time() - 60,) * 2)
+        self._backdate()
+
+    def _backdate(self):
+        """Postfix waits for a file that was changed within the last seconds."""
+        for file in self.config.iterdir():
+            os.utime(file, (time.time() - 60,) * 2)
 
 
 def _is_accepted(queue_file):

@@ -64,7 +64,7 @@ def _checks_for(settings: Settings) -> dict[str, Check]:
     }
     if settings.smtp.listen or settings.lmtp.listen:
         checks["next hop"] = network.check_next_hops
-    if (settings.smtp.listen or settings.milter.listen) and find_postconf():
+    if find_postconf():
         checks["postfix"] = postfix.check_postfix
     return checks | {"command name": check_command_name}
 

@@ -1,7 +1,12 @@
 """Checks of the addresses that the settings name: our own, and those of the next hops."""
 
 import errno
+import os
+import pwd
 import socket
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from smtplib import SMTP
 
@@ -12,6 +17,7 @@ from spamd.sockets import Address, connect
 
 PATIENCE_SECONDS = 10
 SPAMASSASSIN_PORT = 783
+SO_PEERGROUPS = 59  # from Linux's socket.h
 RUNTIME_FOLDER = Path("/run/spamd-filter")  # systemd makes it as the daemon starts
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -85,7 +91,14 @@ def check_next_hops(settings: Settings) -> Findings:
         if not proxy.listen:
             continue
         try:
-            extensions = _greet(proxy.next_hop, hello)
+            with _as_the_daemon(settings):
+                extensions = _greet(proxy.next_hop, hello).upper()
+        except PermissionError:
+            yield error(
+                f"the user that runs spamd may not open {name}.next_hop {proxy.next_hop}",
+                "name a socket that it may open, such as Dovecot's unix:/run/dovecot/lmtp",
+            )
+            continue
         except OSError as fault:
             yield error(
                 f"{name}.next_hop {proxy.next_hop} takes no mail: {describe(fault)}",
@@ -93,11 +106,43 @@ def check_next_hops(settings: Settings) -> Findings:
                 f"if you do not use this proxy, set {name}.listen to null",
             )
             continue
-        if name == "smtp" and b"XFORWARD" not in extensions.upper():
+        if name == "smtp" and b"XFORWARD" not in extensions and b"XCLIENT" not in extensions:
             yield warning(
                 f"{proxy.next_hop} does not offer XFORWARD, so its log names spamd as the client",
                 "give that Postfix service -o smtpd_authorized_xforward_hosts=127.0.0.0/8",
             )
+
+
+@contextmanager
+def _as_the_daemon(settings: Settings) -> Iterator[None]:
+    """Root may open any socket, which says nothing of what the daemon may."""
+    if os.geteuid() != 0:
+        yield
+        return
+    own_group, own_groups = os.getegid(), os.getgroups()
+    user, groups = _daemon_identity(settings)
+    try:
+        os.setgroups(groups)
+        os.setegid(groups[0])
+        os.seteuid(user)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_group)
+        os.setgroups(own_groups)
+
+
+def _daemon_identity(settings: Settings) -> tuple[int, list[int]]:
+    """The user and groups of the running daemon, or else of the state folder's owner."""
+    with suppress(OSError), connect(settings.local_socket, PATIENCE_SECONDS) as daemon:
+        credentials = daemon.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        _, user, group = struct.unpack("iII", credentials)
+        groups = daemon.getsockopt(socket.SOL_SOCKET, SO_PEERGROUPS, 1024)
+        return user, [group, *memoryview(groups).cast("I")]
+    with suppress(OSError, KeyError):
+        owner = pwd.getpwuid(settings.state_dir.stat().st_uid)
+        return owner.pw_uid, [owner.pw_gid, *os.getgrouplist(owner.pw_name, owner.pw_gid)]
+    return 0, [0]
 
 
 def _greet(address: Address, hello: str) -> bytes:

@@ -8,12 +8,17 @@ import subprocess
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import SpamdError
 from spamd.sockets import Address
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_RESTRICTIONS = ("client", "helo", "sender", "relay", "recipient", "data", "end_of_data")
+_QUEUE_ACTION = re.compile(
+    r"(?im)^ *(?:/.*/\w*|[^#\s]\S*?)[ \t=:]+(DISCARD|HOLD|REDIRECT|FILTER|BCC)\b"
+)
 
 
 class Service(NamedTuple):
@@ -23,10 +28,14 @@ class Service(NamedTuple):
     kind: str
     chrooted: bool
     program: str
+    arguments: str
     values: Mapping[str, str]
 
     def words(self, parameter: str) -> list[str]:
         return re.findall(r"[^\s,{}]+", self.values.get(parameter, ""))
+
+    def is_on(self, parameter: str) -> bool:
+        return self.values[parameter].lower() == "yes"
 
     def size_limit(self) -> float:
         return self._number("message_size_limit", {}) or float("inf")
@@ -55,6 +64,17 @@ class Postfix(NamedTuple):
     def internal(self, name: str) -> Service | None:
         return next((s for s in self.services if (s.name, s.kind) == (name, "unix")), None)
 
+    def port_25(self) -> Service | None:
+        """The server for mail from outside, which may stand behind postscreen."""
+        return next(
+            (
+                s
+                for s in self.running("smtpd")
+                if s.kind == "pass" or names(s.name, Address("", 25))
+            ),
+            None,
+        )
+
 
 def names(destination: str, address: Address | None) -> bool:
     """Whether a service's name or a destination like `scan:[127.0.0.1]:10025` means `address`.
@@ -71,6 +91,25 @@ def names(destination: str, address: Address | None) -> bool:
     return end == str(address.port)
 
 
+def access_tables(server: Service) -> set[tuple[str, str]]:
+    """Each access table of the server's restrictions, with the check that names it."""
+    lists = [f"smtpd_{name}_restrictions" for name in _RESTRICTIONS]
+    lists += server.words("smtpd_restriction_classes")
+    text = " ".join(server.values.get(name, "") for name in lists)
+    return set(re.findall(r"(check_\w+_access)[\s,]+(\w+:(?:\{.*?\}|[^\s,]+))", text))
+
+
+def queue_actions(table: str) -> list[str]:
+    """The table's actions that work on a queue file. A database's entries cannot be listed."""
+    kind, _, text = table.partition(":")
+    if kind in ("mysql", "pgsql", "sqlite", "ldap", "tcp", "socketmap", "proxy"):
+        return ["any DISCARD or HOLD"]
+    if text.startswith("/"):
+        with suppress(OSError):
+            table = Path(text).read_text(errors="replace")
+    return sorted({action.upper() for action in _QUEUE_ACTION.findall(re.sub("[{,]", "\n", table))})
+
+
 def find_postconf() -> str | None:
     return shutil.which("postconf", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
 
@@ -79,10 +118,12 @@ def read_postfix() -> Postfix:
     main, options = _assignments(_postconf("-x")), _assignments(_postconf("-Px"))
     services = []
     for line in _postconf("-M"):
-        name, kind, _, _, chroot, _, _, program, *_ = line.split()
+        name, kind, _, _, chroot, _, _, program, *arguments = line.split()
         prefix = f"{name}/{kind}/"
         own = {key.removeprefix(prefix): options[key] for key in options if key.startswith(prefix)}
-        services.append(Service(name, kind, chroot == "y", program, ChainMap(own, main)))
+        chrooted = chroot == "y" or (chroot == "-" and main["compatibility_level"] == "0")
+        values = ChainMap(own, main)
+        services.append(Service(name, kind, chrooted, program, " ".join(arguments), values))
     return Postfix(main, services)
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from spamd.delivery.commands import address_in
+from spamd.delivery.connection import Reply
 from spamd.delivery.next_hop import Dialect, NextHop, own_greeting
-from spamd.delivery.replies import Reply
 from spamd.errors import describe
 from spamd.protocols.service import Service
 from spamd.protocols.smtp.answers import TOO_MANY_RECIPIENTS
@@ -42,7 +42,7 @@ class SmtpSession(Wire):
     def __init__(self, service: Service, greeting: str, next_hop: Callable[[], NextHop]) -> None:
         super().__init__(service, greeting)
         self._next_hop = next_hop
-        self._is_greeted = False
+        self._client_name = ""
         self._is_winding_down = False
         self._xforward: dict[str, str] = {}
         self._transaction: Transaction | None = None
@@ -68,9 +68,9 @@ class SmtpSession(Wire):
 
     async def smtp_MAIL(self, arg: str | None) -> None:
         if self._transaction:
-            await self._settle()  # an earlier MAIL may yet fail
+            await self._relay_batch()  # an earlier MAIL may yet fail
         command = f"MAIL {arg}"
-        if not self._is_greeted:
+        if not self._client_name:
             await self._reply(f"503 5.5.1 Send {self.verbs[0]} first")
         elif self._transaction:
             await self._reply("503 5.5.1 Nested MAIL command")
@@ -95,7 +95,7 @@ class SmtpSession(Wire):
             await self._end_command()
 
     async def smtp_DATA(self, arg: str | None) -> None:
-        await self._settle(data_follows=True)
+        await self._relay_batch(data_follows=True)
         transaction = self._transaction
         if not (transaction and transaction.accepted):
             return await self._reply(self._deferral or "503 5.5.1 No valid recipients")
@@ -106,13 +106,13 @@ class SmtpSession(Wire):
             replies = [message] * transaction.accepted
         else:
             self.is_working = True
-            replies = await transaction.finish(message)
+            replies = await transaction.finish(message, self._client_name)
             self.is_working = False
         self._end_transaction()
         return await self._reply(*self._final(replies))
 
     async def smtp_RSET(self, arg: str | None) -> None:
-        await self._settle()
+        await self._relay_batch()
         self._end_transaction()
         await self._reply(OK)
 
@@ -120,12 +120,12 @@ class SmtpSession(Wire):
         await self._reply(OK)
 
     async def smtp_QUIT(self, arg: str | None) -> None:
-        await self._settle()
+        await self._relay_batch()
         self.hang_up("221 2.0.0 Bye")
         raise asyncio.CancelledError
 
     async def push(self, status: str | bytes) -> None:
-        await self._settle()
+        await self._relay_batch()
         await super().push(status)
 
     async def handle_exception(self, error: Exception) -> str:
@@ -161,27 +161,27 @@ class SmtpSession(Wire):
     async def _greet(self, hostname: str | None, reply: str) -> None:
         if not hostname:
             return await self._reply(f"501 5.5.4 Syntax: {self.verbs[0]} hostname")
-        await self._settle()
+        await self._relay_batch()
         self._end_transaction()
-        self._is_greeted = True
+        self._client_name = hostname
         return await self._reply(reply)
 
     async def _reply(self, *replies: str) -> None:
         if self._batch is not None:
-            await self._settle()
+            await self._relay_batch()
         self.answer(*replies)
         await self._end_command()
 
     async def _end_command(self) -> None:
         if not self.batch_goes_on():
             if self._batch is not None:
-                await self._settle()
+                await self._relay_batch()
             await self.flush()
         if self._is_winding_down and not self._transaction:
             self.hang_up(SHUTTING_DOWN)
             raise asyncio.CancelledError
 
-    async def _settle(self, *, data_follows: bool = False) -> None:
+    async def _relay_batch(self, *, data_follows: bool = False) -> None:
         """Relay the commands that wait, and answer them."""
         if self._batch is None or not self._transaction:
             return

@@ -7,14 +7,14 @@ message to its sender, whose address spam forges. Causes go to the log, never in
 from collections.abc import Sequence
 
 from spamd import metrics
+from spamd.delivery.connection import Refused, RelayError, Reply
 from spamd.delivery.next_hop import NextHop
-from spamd.delivery.replies import Refused, RelayError, Reply
 from spamd.errors import describe
 from spamd.logs import log
 from spamd.protocols.service import Service
 
 SPAM = Reply("550 5.7.1 Message refused as spam")
-ALREADY_SERVED = Reply("250 2.0.0 Delivered earlier")
+ALREADY_DELIVERED = Reply("250 2.0.0 Delivered earlier")
 TOO_MANY_RECIPIENTS = Reply("452 4.5.3 Too many recipients")
 TOO_LARGE = Reply("552 5.3.4 Message too large for the spam filter")
 
@@ -36,8 +36,11 @@ class Answers:
         self._service = service
         self._next_hop = next_hop
         self._queue_id = queue_id
+        # Mail with a queue id has been accepted, whatever the settings say.
         self.is_before_queue = (
-            next_hop.dialect == "smtp" and service.settings.smtp.stage == "before-queue"
+            next_hop.dialect == "smtp"
+            and service.settings.smtp.stage == "before-queue"
+            and not queue_id
         )
 
     def defer(self, reason: str, problem: str, **details: object) -> Reply:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from spamd.delivery.connection import RelayError, Reply
+from spamd.delivery.partial_delivery import PartialDelivery
 from spamd.delivery.quarantine import Held, Quarantine
 from spamd.delivery.relay import Relay
-from spamd.delivery.replies import RelayError, Reply
-from spamd.delivery.served import ServedNote
 from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
@@ -20,7 +20,7 @@ from spamd.filtering.marks import edits_for
 from spamd.logs import log
 from spamd.mail.editing import edit
 from spamd.protocols.service import Service
-from spamd.protocols.smtp.answers import ALREADY_SERVED, SPAM, Answers
+from spamd.protocols.smtp.answers import ALREADY_DELIVERED, SPAM, Answers
 
 # A message may be all header, and editing that takes a tenth of a second for each megabyte.
 LARGE_BYTES = 1024 * 1024
@@ -45,36 +45,36 @@ class Dispatch:
         self._screening = await self._service.screen(self._raw, self._envelope)
         everyone = range(len(self._rcpts))
         if len(everyone) == 1 or self._answers.is_before_queue:
-            await self._serve(self._screening.single, everyone, deadline)
+            await self._deliver(self._screening.single, everyone, deadline)
         elif self._dialect == "lmtp":
             for decision, group in self._groups():
-                await self._serve(decision, group, deadline)
-        elif failure := await self._serve_all_or_note(deadline):
+                await self._deliver(decision, group, deadline)
+        elif failure := await self._deliver_every_copy(deadline):
             return [failure] * len(everyone)
         return [self._replies[place] for place in everyone]
 
-    async def _serve_all_or_note(self, deadline: float) -> Reply | None:
+    async def _deliver_every_copy(self, deadline: float) -> Reply | None:
         """SMTP cannot say who was served before a failure, so a note tells the retry."""
         addresses = self._envelope.recipients
-        note = ServedNote(self._service.settings.state_dir, self._envelope, self._raw)
+        note = PartialDelivery(self._service.settings.state_dir, self._envelope, self._raw)
         if served := note.take():
-            self._replies = {n: ALREADY_SERVED for n, to in enumerate(addresses) if to in served}
+            self._replies = {n: ALREADY_DELIVERED for n, to in enumerate(addresses) if to in served}
         try:
             for decision, group in self._groups():
-                await self._serve(decision, group, deadline)
+                await self._deliver(decision, group, deadline)
                 if not (reply := self._replies[group[0]]).ok:
-                    self._leave(note)
+                    self._note_progress(note)
                     return reply
         except BaseException:
-            self._leave(note)
+            self._note_progress(note)
             raise
         return None
 
-    def _leave(self, note: ServedNote) -> None:
+    def _note_progress(self, note: PartialDelivery) -> None:
         addresses = self._envelope.recipients
         if served := {addresses[place] for place, reply in self._replies.items() if reply.ok}:
             try:
-                note.leave(served)
+                note.save(served)
             except OSError as error:
                 problem = f"some recipients will get a second copy: {describe(error)}"
                 log.warning("duplicate", problem=problem, queue_id=self._envelope.queue_id)
@@ -88,7 +88,7 @@ class Dispatch:
                 group_of[address].append(place)
         return [(decision, group) for decision, group in groups if group]
 
-    async def _serve(self, decision: Decision, group: Sequence[int], deadline: float) -> None:
+    async def _deliver(self, decision: Decision, group: Sequence[int], deadline: float) -> None:
         """A failure here is this group's alone, so that those served before get no second copy."""
         rcpts, action = [self._rcpts[place] for place in group], None
         try:

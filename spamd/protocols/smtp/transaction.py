@@ -3,14 +3,15 @@
 Nothing here raises. Whatever goes wrong becomes the reply to the commands that it spoiled.
 """
 
+import re
 from collections.abc import AsyncIterator, Mapping
 from io import BytesIO
 from time import monotonic
 
 from spamd.delivery.commands import address_in, xforward_value
+from spamd.delivery.connection import Reply
 from spamd.delivery.next_hop import OWN_NAME, NextHop
 from spamd.delivery.relay import Relay
-from spamd.delivery.replies import Reply
 from spamd.filtering.envelope import Envelope
 from spamd.protocols.service import Service
 from spamd.protocols.smtp.answers import Answers
@@ -18,6 +19,7 @@ from spamd.protocols.smtp.dispatch import Dispatch
 
 LOOP_PASSES = 3
 _OWN_TRACE = f"Received: from {OWN_NAME} ".encode()
+_FIRST_TRACE = re.compile(rb"(?m)^Received:.*+(?:\n[ \t].*+)*+")
 
 
 class Transaction:
@@ -69,8 +71,10 @@ class Transaction:
             message.write(piece)
         return message.getvalue()
 
-    async def finish(self, raw: bytes) -> list[Reply]:
+    async def finish(self, raw: bytes, client_name: str) -> list[Reply]:
         """Judge and deliver the message. Returns a reply for each accepted recipient."""
+        if self._answers.is_before_queue and not self._relay.xforward:
+            self._answers.is_before_queue = not _was_queued(raw, client_name)
         if _is_looping(raw):
             problem = "the next hop sends mail back to the filter; give it `-o content_filter=`"
             return [self._answers.defer("loop", problem)] * self.accepted
@@ -103,6 +107,13 @@ class Transaction:
 
     def _deadline(self) -> float:
         return monotonic() + self._service.settings.limits.reply_seconds
+
+
+def _was_queued(raw: bytes, host: str) -> bool:
+    """Whether Postfix on `host` gave the message a queue id, which its Received field tells."""
+    trace = _FIRST_TRACE.search(raw, 0, 16_384)
+    with_id = rf"\tby {re.escape(host)} \(.*\) with \w+ id "
+    return bool(trace and re.search(with_id, trace[0].decode(errors="surrogateescape")))
 
 
 def _is_looping(raw: bytes) -> bool:

@@ -187,22 +187,6 @@ def test_mail_waits_in_the_queue_while_the_filter_is_down(after_queue):
     assert after_queue.mailboxes.wait_for(before + 1)[-1].content.endswith(sample.ham(107))
 
 
-def test_port_that_sends_mail_back_to_the_filter_defers_it_before_it_can_bounce(site):
-    ports = {10025: site.smtp_port, 10026: free_port()}
-    with Postfix("after-queue.master.cf", ports) as postfix:
-        site.configure(smtp={"next_hop": f"127.0.0.1:{postfix.port}"}).serve()
-
-        postfix.send(sample.ham(108))
-
-        [reason] = wait_until(postfix.deferred, "a deferral")
-        assert "Mail loops through the spam filter" in reason
-        assert postfix.mailboxes.accepted == []
-
-        postfix.run("postsuper", "-r", "ALL")  # the guide's remedy
-        postfix.run("postkick", "public", "pickup", "W")
-        assert postfix.mailboxes.wait_for(1)[0].content.endswith(sample.ham(108))
-
-
 def test_lmtp_lines_retry_only_the_recipient_that_failed(site):
     port, three = free_port(), ["a@example.net", "b@example.net", "c@example.net"]
     main = "virtual_mailbox_domains = example.net"

@@ -20,7 +20,9 @@ from spamd.filtering.envelope import Envelope
 KEEP_SECONDS = 7 * 86_400  # Postfix gives up after five days
 
 
-class ServedNote:
+class PartialDelivery:
+    """The note for one message."""
+
     def __init__(self, state_dir: Path, envelope: Envelope, raw: bytes) -> None:
         names = [envelope.queue_id or "", envelope.sender, *sorted(envelope.recipients), "\n"]
         digest = xxh3_128("\0".join(names).encode(errors="surrogateescape"))
@@ -28,7 +30,7 @@ class ServedNote:
         self._path = state_dir / "served" / digest.hexdigest()
 
     def take(self) -> set[str]:
-        """Who was served before. Of two that ask at once, only one is told."""
+        """Return who has a copy, and remove the note. Of two workers, only one is told."""
         try:
             served = set(json.loads(self._path.read_bytes()))
             self._path.unlink()
@@ -36,7 +38,7 @@ class ServedNote:
             return set()
         return served
 
-    def leave(self, served: Collection[str]) -> None:
+    def save(self, served: Collection[str]) -> None:
         with replacing(self._path, durable=False) as file:
             file.write(json.dumps(list(served)).encode())
         for note in self._path.parent.iterdir():
