@@ -6,12 +6,27 @@ never leaves a file that the daemon cannot open.
 
 import fcntl
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from spamd.errors import SpamdError
+
 UNFINISHED_PREFIX = ".unfinished-"
+ABANDONED_SECONDS = 600  # no living writer leaves its file untouched for so long
+
+
+def require_state_folder(folder: Path) -> None:
+    """Stop a command that would otherwise take the wrong folder for an empty site."""
+    try:
+        folder.stat()
+    except FileNotFoundError:
+        raise SpamdError(
+            f"{folder}: there is no site here; check --config and state_dir. "
+            "A new site starts with `spamd learn` or `spamd serve`"
+        ) from None
 
 
 def private_folder(folder: Path) -> Path:
@@ -45,7 +60,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
     If `durable`, it also survives a power cut: the file is synced, renamed, and its folder synced.
     """
-    unfinished = private_folder(path.parent) / (UNFINISHED_PREFIX + os.urandom(8).hex())
+    unfinished = _unfinished_beside(path)
     try:
         with _create(unfinished) as file:
             yield file
@@ -60,6 +75,32 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         sync_folder(path.parent)
 
 
+@contextmanager
+def replacing_without_trace(path: Path) -> Iterator[BinaryIO]:
+    """Like `replacing`, for a folder that no daemon tidies: a killed writer leaves nothing there.
+
+    The file has no name until it is whole. A file system that cannot do that, such as NFS, gets
+    `replacing`, and the next writer clears away what is left.
+    """
+    _remove_older(path.parent.glob(UNFINISHED_PREFIX + "*"), time.time() - ABANDONED_SECONDS)
+    try:
+        descriptor = os.open(path.parent, os.O_WRONLY | os.O_TMPFILE, 0o600)
+    except OSError:
+        with replacing(path) as file:
+            yield file
+        return
+    with os.fdopen(descriptor, "wb") as file:
+        yield file
+        file.flush()
+        os.fsync(descriptor)
+        whole = _unfinished_beside(path)
+        # A link cannot replace a file. With a `dir_fd`, Python follows the link in /proc.
+        os.link(f"/proc/self/fd/{descriptor}", whole, src_dir_fd=descriptor)
+    adopt(whole)
+    whole.replace(path)
+    sync_folder(path.parent)
+
+
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -70,9 +111,13 @@ def sync_folder(folder: Path) -> None:
 
 def remove_unfinished(folder: Path, *, older_than: float) -> None:
     """Clear away what killed writers left under `folder` before the given time."""
-    for path in folder.rglob(UNFINISHED_PREFIX + "*"):
-        with suppress(FileNotFoundError):
-            if path.stat().st_mtime < older_than:
+    _remove_older(folder.rglob(UNFINISHED_PREFIX + "*"), older_than)
+
+
+def _remove_older(paths: Iterable[Path], moment: float) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError, PermissionError):
+            if path.stat().st_mtime < moment:
                 path.unlink()
 
 
@@ -91,6 +136,10 @@ def shipped(name: str) -> Path:
     """The `migrations`, `config` or `deploy` folder: in the package, or beside it in a clone."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parent / name
+
+
+def _unfinished_beside(path: Path) -> Path:
+    return private_folder(path.parent) / (UNFINISHED_PREFIX + os.urandom(8).hex())
 
 
 def _create(path: Path) -> BinaryIO:

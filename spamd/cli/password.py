@@ -7,6 +7,7 @@ from spamd.cli.options import command, flag, with_settings
 from spamd.cli.output import say
 from spamd.console.login import Login
 from spamd.errors import SpamdError
+from spamd.files import require_state_folder
 from spamd.settings.schema import Settings
 
 
@@ -14,6 +15,7 @@ from spamd.settings.schema import Settings
 @flag("--remove", help="let nobody log in")
 @with_settings
 def password(settings: Settings, remove: bool) -> None:
+    require_state_folder(settings.state_dir)
     login = Login(settings)
     if remove:
         login.remove_password()

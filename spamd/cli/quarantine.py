@@ -11,6 +11,7 @@ from spamd.cli.output import say, say_json, say_table, warn
 from spamd.delivery.commands import xforward_value
 from spamd.delivery.quarantine import Held, Quarantine
 from spamd.errors import SpamdError
+from spamd.files import require_state_folder
 from spamd.mail.reading import read_mail
 from spamd.operations.quarantine import list_held, release
 from spamd.settings.schema import Settings
@@ -27,6 +28,7 @@ def quarantine() -> None:
 @json_option
 @with_settings
 def list_all(settings: Settings, user: str | None, as_json: bool) -> None:
+    require_state_folder(settings.state_dir)
     found = list_held(settings, user, warn)
     if as_json:
         for held in found:
@@ -43,6 +45,7 @@ def list_all(settings: Settings, user: str | None, as_json: bool) -> None:
 @json_option
 @with_settings
 def show(settings: Settings, id: str, as_raw: bool, as_json: bool) -> None:
+    require_state_folder(settings.state_dir)
     held, raw = Quarantine(settings).read(id)
     if as_raw and not sys.stdout.isatty():
         sys.stdout.buffer.write(raw)
@@ -77,6 +80,7 @@ def release_all(settings: Settings, ids: tuple[str, ...], no_learn: bool, as_jso
         if done.problems:
             raise SpamdError(done.problems[-1])
 
+    require_state_folder(settings.state_dir)
     return _for_each(ids, release_one)
 
 
@@ -92,6 +96,7 @@ def delete_all(settings: Settings, ids: tuple[str, ...], as_json: bool) -> int:
         else:
             say(f"Deleted {id}.")
 
+    require_state_folder(settings.state_dir)
     return _for_each(ids, delete_one)
 
 

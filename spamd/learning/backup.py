@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-from sqlalchemy import Connection, Table, delete, exists, func, select
+from sqlalchemy import Connection, Table, delete, func, select
 
 from spamd.errors import SpamdError
+from spamd.files import replacing_without_trace
 from spamd.store.bulk import insert_rows
 from spamd.store.database import Database
 from spamd.store.state import changing
@@ -24,9 +25,12 @@ from spamd.store.tables import batches, lessons, messages
 _FORMAT = b"spamd backup 1\n"
 _FRAME_HEAD = struct.Struct(">II")
 _END = b"end"
+_EMPTY_BYTES = len(_FORMAT) + _FRAME_HEAD.size + len(_END)
 # In the order that their references require.
 _TABLES = {str(table.name): table for table in (batches, messages, lessons)}
 _ROWS_IN_A_FRAME = 1000
+
+Frames = Iterator[tuple[Table, list[list[Any]]]]
 
 
 class BadBackup(SpamdError):
@@ -34,7 +38,7 @@ class BadBackup(SpamdError):
 
 
 def back_up(database: Database, file: IO[bytes]) -> int:
-    """The ledger at one moment, while others go on writing. Returns the number of lessons."""
+    """Write the ledger as of one moment, while others go on. Returns the number of lessons."""
     with database.reading() as connection:
         file.write(_FORMAT)
         for name, table in _TABLES.items():
@@ -45,10 +49,11 @@ def back_up(database: Database, file: IO[bytes]) -> int:
         return _count(connection)
 
 
-def restore(database: Database, file: IO[bytes], *, overwrite: bool) -> int:
-    """All or nothing; a rebuild must follow. Returns the number of lessons."""
+def restore(database: Database, frames: Frames, *, overwrite: bool) -> int:
+    """Restore all or nothing, and return the number of lessons. A rebuild must follow."""
     with database.lock("rebuild"), changing(database) as (connection, state):
-        if not overwrite and connection.scalar(select(exists(select(lessons)))):
+        had = _count(connection)
+        if had and not overwrite:
             raise SpamdError(
                 f"database {database.name} already has lessons; add --force to replace them"
             )
@@ -56,7 +61,7 @@ def restore(database: Database, file: IO[bytes], *, overwrite: bool) -> int:
             connection.execute(delete(table))
         # The numbers of lessons only ever rise: readers of the ledger keep their place by them.
         offset = state.last_lesson
-        for table, rows in _frames(file):
+        for table, rows in frames:
             if table is lessons:
                 rows = [[offset + number, *rest, True] for number, *rest, _bulk in rows]
             insert_rows(connection, table, rows)
@@ -64,29 +69,45 @@ def restore(database: Database, file: IO[bytes], *, overwrite: bool) -> int:
         last_batch = connection.scalar(select(func.max(batches.c.id))) or 0
         state.last_batch = max(state.last_batch, last_batch)
         state.rebuild_requests += 1
-        restored = _count(connection)
+        if not (restored := _count(connection)) and had:
+            raise BadBackup(
+                f"the backup holds no lessons, and would erase the {had:,} in {database.name}; "
+                "use another copy"
+            )
     database.purge()
     return restored
 
 
-def may_replace(path: Path) -> bool:
-    """Whether this is an older backup, or an empty file that was made to hold one."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_FORMAT)) in (_FORMAT, b"")
+def read_backup(file: IO[bytes]) -> Frames:
+    """Check at once that the file is a backup, and each frame as it is read."""
+    if file.read(len(_FORMAT)) != _FORMAT:
+        raise BadBackup("this is not a backup, or is from a newer spamd; name another file")
+    frames = map(msgspec.msgpack.decode, iter(lambda: _next_frame(file), _END))
+    return ((_TABLES[name], rows) for name, rows in frames)
+
+
+def save_backup(database: Database, path: Path) -> int:
+    """Take the place of an older backup or an empty file, but of nothing else."""
+    if not path.parent.is_dir():
+        raise SpamdError(f"{path.parent}: no such folder; create it or name another")
+    start = b""
+    if path.is_file():
+        with path.open("rb") as older:
+            start = older.read(_EMPTY_BYTES + 1)
+    if path.exists() and not (path.is_file() and start[: len(_FORMAT)] in (_FORMAT, b"")):
+        raise SpamdError(f"{path} exists and is not a backup; name another file")
+    with replacing_without_trace(path.resolve()) as file:
+        count = back_up(database, file)
+        if not count and len(start) > _EMPTY_BYTES:
+            raise SpamdError(
+                f"database {database.name} has no lessons, and {path} has some; check that this is "
+                "the right database, or name another file"
+            )
+    return count
 
 
 def _framed(data: bytes) -> bytes:
     return _FRAME_HEAD.pack(len(data), zlib.crc32(data)) + data
-
-
-def _frames(file: IO[bytes]) -> Iterator[tuple[Table, list[list[Any]]]]:
-    if file.read(len(_FORMAT)) != _FORMAT:
-        raise BadBackup("this is not a backup, or is from a newer spamd; name another file")
-    while (data := _next_frame(file)) != _END:
-        name, rows = msgspec.msgpack.decode(data)
-        yield _TABLES[name], rows
 
 
 def _next_frame(file: IO[bytes]) -> bytes:

@@ -3,6 +3,7 @@
 Whatever goes wrong in the database becomes a DatabaseError: one line, without the password.
 """
 
+import re
 import sqlite3
 import zlib
 from abc import ABC, abstractmethod
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote
 
 from sqlalchemy import (
     URL,
@@ -19,16 +21,13 @@ from sqlalchemy import (
     event,
     func,
     inspect,
-    make_url,
     select,
 )
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 
 from spamd.errors import SettingsError, SpamdError, how_to_install
 from spamd.files import locked, private_file, shipped
 from spamd.settings.schema import Settings
-
-_URL_FORM = "write postgresql://USER:PASSWORD@HOST/NAME, or leave it out to use SQLite"
 
 
 class DatabaseError(SpamdError):
@@ -239,32 +238,14 @@ class Sqlite(Database):
 
 
 class Postgres(Database):
-    def __init__(self, url: URL, patience: float) -> None:
-        # Notice a server that has vanished, unless the URL says otherwise.
-        limits = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000"}
-        query = {**limits, **url.query, "client_encoding": "utf8"}  # even to a SQL_ASCII server
-        self._patience = patience
+    def __init__(self, url: str, patience: float) -> None:
         try:
-            engine = create_engine(
-                url.set(drivername="postgresql+psycopg", query=query),
-                pool_pre_ping=True,
-                hide_parameters=True,
-            )
+            from spamd.store.postgres import engine_for
         except ImportError:
             raise SettingsError(
                 f"database: Postgres needs psycopg; {how_to_install('postgres')}"
             ) from None
-        event.listen(engine, "connect", self._configure)
-        shown = URL.create("postgresql", url.username, None, url.host, url.port, url.database)
-        super().__init__(engine, str(shown))
-
-    def _configure(self, connection: Any, _: Any) -> None:
-        # The keepalives make the server release the locks of a host that has vanished.
-        connection.execute(
-            f"SET lock_timeout = {round(self._patience * 1000)}; SET tcp_keepalives_idle = 20;"
-            "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
-        )
-        connection.commit()
+        super().__init__(*engine_for(url, patience))
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -297,26 +278,20 @@ class Postgres(Database):
             return "another program holds a lock in it; end that or try again"
         if "permission denied" in cause or "must be owner" in cause:
             return "make spamd's role the owner of the database"
+        if "certificate" in cause:
+            return "check the host's name, or add sslrootcert=FILE for a private authority"
         return "check the `database` setting and the server's log"
 
 
 def _database(settings: Settings, patience: float) -> Database:
     if not settings.database:
         return Sqlite(settings.state_dir / "spamd.db", patience)
-    url = _parse(settings.database)
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return Postgres(url, patience)
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return Sqlite(settings.state_dir / str(url.database), patience)
-    raise SettingsError(f"database: {url.drivername}:// will not do; {_URL_FORM}")
-
-
-def _parse(text: str) -> URL:
-    """Never quotes the text: in a broken URL, any part may be the password."""
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise SettingsError(f"database: is not a URL; {_URL_FORM}") from None
-    if "@" in f"{url.host}{url.database}":
-        raise SettingsError("database: has more than one @; in a password, write it as %40")
-    return url
+    # No error quotes the URL: in a broken one, any part may be the password.
+    if re.match(r"postgres(ql)?(\+\w+)?://", settings.database):
+        return Postgres(settings.database, patience)
+    if found := re.fullmatch(r"sqlite(?:\+\w+)?:///(?!:memory:)([^?&]+)(\?.*)?", settings.database):
+        return Sqlite(settings.state_dir / unquote(found[1]), patience)
+    raise SettingsError(
+        "database: is not a URL that spamd can use; write postgresql://USER:PASSWORD@HOST/NAME, "
+        "or leave it out to use SQLite"
+    )

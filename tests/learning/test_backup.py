@@ -1,9 +1,13 @@
+import os
+import signal
 from io import BytesIO
 
 import pytest
 
 from spamd.errors import SpamdError
-from spamd.learning.backup import BadBackup, back_up, restore
+from spamd.learning import backup as backup_module
+from spamd.learning.backup import BadBackup, back_up, read_backup, restore, save_backup
+from spamd.processes import ChildFailed, run_in_child
 from spamd.store.removal import Selection
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
@@ -15,7 +19,7 @@ def backup_of(host):
 
 
 def restore_to(host, backup, overwrite=False):
-    lessons = restore(host.database, BytesIO(backup), overwrite=overwrite)
+    lessons = restore(host.database, read_backup(BytesIO(backup)), overwrite=overwrite)
     host.trainer.catch_up()
     return lessons
 
@@ -68,3 +72,43 @@ def test_bad_backup_changes_nothing(host, new_host, damage):
         restore_to(host, backup, overwrite=True)
 
     assert host.labels() == labels
+
+
+def test_empty_backup_replaces_neither_a_full_one_nor_a_site(host, new_host, tmp_path):
+    file, empty = tmp_path / "lessons", new_host()
+    save_backup(empty.database, file)
+    save_backup(host.train(2).database, file)
+
+    with pytest.raises(SpamdError, match="has no lessons"):
+        save_backup(empty.database, file)
+    with pytest.raises(BadBackup, match="would erase the 4"):
+        restore_to(host, backup_of(empty), overwrite=True)
+
+    assert file.read_bytes() == backup_of(host)
+    assert host.totals() == (2, 2)
+
+
+def test_killed_backup_leaves_the_older_one_and_nothing_else(tmp_path, monkeypatch):
+    def die_midway(_, file):
+        file.write(SPAM[0])
+        file.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    (older := tmp_path / "lessons").write_bytes(b"spamd backup 1\nolder")
+    monkeypatch.setattr(backup_module, "back_up", die_midway)
+
+    with pytest.raises(ChildFailed):
+        run_in_child(lambda: save_backup(None, older), 60)
+
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"spamd backup 1\nolder"]
+
+
+def test_without_nameless_files_the_next_backup_clears_what_was_left(host, tmp_path, monkeypatch):
+    (folder := tmp_path / "nfs").mkdir()
+    (left := folder / ".unfinished-0123").write_bytes(SPAM[0])
+    os.utime(left, (0, 0))
+    monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # as a kernel that lacks it reads the flag
+
+    save_backup(host.train(2).database, folder / "lessons")
+
+    assert [file.read_bytes() for file in folder.iterdir()] == [backup_of(host)]

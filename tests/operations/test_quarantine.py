@@ -23,7 +23,7 @@ OTHER = "other@example.net"
 
 @pytest.fixture
 def next_hop(site):
-    site.configure(policy={"subject_tag": "[SPAM]"})
+    site.configure(policy={"subject_tag": "[SPAM]", "extra_fields": ["X-Bogosity"]})
     with NextHop(site.next_hop_port) as next_hop:
         yield next_hop
 
@@ -58,9 +58,10 @@ def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site
         line.decode(errors="surrogateescape") for line in [delivery.mail, *delivery.rcpts]
     ] == envelope
     assert delivery.xforward == {"ADDR": "192.0.2.1"}
-    assert without_our_fields(delivery.content) == TRACE + SPAM + b".\r\n"
+    assert without_our_fields(delivery.content).endswith(b"\r\n" + TRACE + SPAM + b".\r\n")
     assert b"yes" not in delivery.content.lower()
     assert id in delivery.headers["X-Spam-Probability"]
+    assert delivery.headers["X-Bogosity"].startswith("Ham,")
 
 
 def test_of_several_releases_at_once_only_one_delivers(site, next_hop):

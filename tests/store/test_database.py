@@ -10,13 +10,15 @@ from sqlalchemy import func, select
 
 from spamd.errors import SettingsError, SpamdError
 from spamd.history import tables as history_tables
+from spamd.history.search import History, Query
 from spamd.settings.schema import Settings
 from spamd.store import tables
 from spamd.store.database import DatabaseError, DatabaseMissing, open_database
 from spamd.store.state import changing, current_state
 from tests.support.host import SPAM, Host
-from tests.support.postgres import PASSWORD, database_url, postgres, postgres_url  # noqa: F401
+from tests.support.postgres import PASSWORD, PostgresServer, database_url, postgres, postgres_url  # noqa: F401
 from tests.support.programs import free_port, wait_until
+from tests.support.traffic import remember
 
 # ruff: noqa: F811
 
@@ -161,6 +163,16 @@ def test_damaged_sqlite_file_names_the_remedy(tmp_path):
         "mysql://spamd:sesame@localhost/spamd",
         "postgresql://spamd:open@sesame@localhost/spamd",
         "postgresql://spamd:sesame/spamd",
+        "postgresql://spamd@127.0.0.1/spamd&password=sesame",
+        "postgresql://spamd@127.0.0.1&password=sesame",
+        "postgresql://spamd@127.0.0.1/spamd password=sesame",
+        "postgresql://spamd@127.0.0.1/spamd?sslmode=require?password=sesame",
+        "postgresql://spamd@127.0.0.1/spamd?password=open&sesame=1",
+        "postgresql://spamd@127.0.0.1/spamd?password=%sesame",
+        "postgresql://spamd:sesame@127.0.0.1/spamd?port=abc",
+        "postgresql://spamd:sesame@[::1/spamd",
+        "postgresql://spamd:sesame@127.0.0.1/spamd?colour=blue",
+        "sqlite:///spamd.db&password=sesame",
         "sqlite://",
     ],
 )
@@ -176,7 +188,7 @@ def test_refusals_by_postgres_are_one_line_without_the_password(tmp_path, postgr
         (postgres.url("absent"), "does not exist"),
         (postgres.url("postgres").replace(PASSWORD, PASSWORD + "2"), "authentication failed"),
         (f"postgresql://spamd@127.0.0.1:{free_port()}/x?password={PASSWORD}", "refused"),
-        (postgres.url("postgres") + "?colour=blue", "colour"),
+        (postgres.url("postgres") + "?connect_timeout=soon", "connect_timeout"),
     ):
         with pytest.raises(DatabaseError, match=cause) as error:
             create(Settings(state_dir=tmp_path, database=url))
@@ -184,17 +196,64 @@ def test_refusals_by_postgres_are_one_line_without_the_password(tmp_path, postgr
         assert "\n" not in str(error.value)
 
 
-def test_postgres_made_under_the_c_locale_works(tmp_path, postgres):
-    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
-        connection.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' TEMPLATE template0")
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://spamd:{password}@127.0.0.1:{dead},127.0.0.1:{port}/postgres"
+        "?target_session_attrs=read-write&{schema}",
+        "postgres://127.0.0.1:{port}/postgres?user=spamd&password={password}&{schema}",
+        "postgresql+psycopg://spamd:{password}@/postgres?host=127.0.0.1&port={port}&{schema}",
+    ],
+)
+def test_postgres_is_reached_by_each_form_of_url(tmp_path, postgres, postgres_url, form):
+    schema = postgres_url.partition("?")[2]
+    url = form.format(password=PASSWORD, port=postgres.port, dead=free_port(), schema=schema)
 
-    with Host(tmp_path, postgres.url("plain")) as host:
-        host.learn(spam=[SPAM[0]], user="büro")
-        assert list(host.teacher.users()) == ["büro"]
+    with create(Settings(state_dir=tmp_path, database=url)) as database:
+        assert database.name.endswith(f"127.0.0.1:{postgres.port}/postgres")
+        assert PASSWORD not in database.name
+
+
+def test_password_may_hold_what_a_generator_puts_in_one(tmp_path, postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute("CREATE ROLE odd LOGIN PASSWORD 'a/b+c?d#e@f%='")
+    url = f"postgresql://odd:a/b+c?d#e%40f%25=@127.0.0.1:{postgres.port}/postgres"
+
+    with pytest.raises(DatabaseMissing):  # which it can tell only once it is let in
+        open_database(Settings(state_dir=tmp_path, database=url))
+
+
+def test_verify_full_trusts_the_systems_authorities_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with PostgresServer(tls=True) as server:
+        url = server.url("postgres") + "?sslmode=verify-full"
+        with pytest.raises(DatabaseError, match=r"certificate verify failed.*sslrootcert"):
+            create(Settings(state_dir=tmp_path, database=url))
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+        create(Settings(state_dir=tmp_path, database=url)).close()
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_postgres_of_any_encoding_keeps_any_text(tmp_path, postgres, encoding):
+    name, subject = encoding.lower(), "Счёт für 😀"
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+
+    with Host(tmp_path, postgres.url(name)) as host:
+        host.learn(spam=[SPAM[0]], user="büro-отдел")
+        remember(
+            host.settings, f"Subject: {subject}\r\n\r\n".encode(), sender="\x1a00041f@example.net"
+        )
+
+        [entry] = History(host.settings, host.database).page(Query(words="Счёт"), 9).entries
+        assert (entry.subject, entry.sender) == (subject, "\x1a00041f@example.net")
+        assert list(host.teacher.users()) == ["büro-отдел"]
 
 
 def test_missing_driver_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.delitem(sys.modules, "spamd.store.postgres", raising=False)
 
     with pytest.raises(SettingsError, match=r"pip install '\.\[postgres\]'"):
         create(Settings(state_dir=tmp_path, database="postgresql:///spamd"))

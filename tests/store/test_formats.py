@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from spamd.history import tables
-from spamd.learning.backup import restore
+from spamd.learning.backup import read_backup, restore
 from spamd.store.database import migrate, revisions
 from spamd.store.removal import Selection
 from tests.store.make_format import FORMATS
@@ -67,5 +67,5 @@ def test_database_opens_whole(revision, tmp_path, database_url):
 @every_format
 def test_backup_restores_whole(revision, tmp_path):
     with Host(tmp_path) as host, (FORMATS / f"{revision}.backup").open("rb") as file:
-        restore(host.database, file, overwrite=False)
+        restore(host.database, read_backup(file), overwrite=False)
         assert_training_is_whole(host)

@@ -22,10 +22,10 @@ PASSWORD = "not-for-the-log"
 
 
 class PostgresServer:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, tls=False):
         versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._programs = require("initdb", "postgresql", versions).resolve().parent
-        self._durable = durable
+        self._durable, self._tls = durable, tls
         self._numbers = count()
         self._process = None
         self.port = free_port()
@@ -43,6 +43,8 @@ class PostgresServer:
         options = "--username=spamd --pwfile=password --auth=password --encoding=UTF8 --no-locale"
         command = [self._programs / "initdb", *options.split(), "--no-sync", "data"]
         subprocess.run(command, check=True, capture_output=True, **self._options)
+        if self._tls:
+            self._certify()
         self.start()
         return self
 
@@ -52,7 +54,7 @@ class PostgresServer:
 
     def start(self):
         command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", ""]
-        command += ["-p", str(self.port), "-c", f"fsync={self._durable}"]
+        command += ["-p", str(self.port), "-c", f"fsync={self._durable}", "-c", f"ssl={self._tls}"]
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(command, stderr=log, **self._options)
         wait_until(self._answers, "Postgres")
@@ -70,6 +72,16 @@ class PostgresServer:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE SCHEMA {name}")
         return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
+
+    def _certify(self):
+        """A certificate for 127.0.0.1 that is its own authority."""
+        request = (
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 "
+            "-keyout data/server.key -out data/server.crt"
+        )
+        command = [require("openssl", "openssl"), *request.split()]
+        subprocess.run(command, check=True, capture_output=True, **self._options)
+        self.certificate = self._folder / "data/server.crt"
 
     def _answers(self):
         assert self._process.poll() is None, (self._folder / "log").read_text()
