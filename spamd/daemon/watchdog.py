@@ -33,8 +33,6 @@ class Stalled(BaseException):
 class Watchdog:
     def __init__(self, pipeline: Pipeline, shared: SharedState, slot: Slot) -> None:
         self.pipeline, self._shared, self._slot = pipeline, shared, slot
-        self._probabilities: list[float] = []
-        self._durations: list[float] = []
         self._next_trials: dict[int, float] = {}  # by mark
         signal.signal(signal.SIGALRM, self._interrupt)
 
@@ -52,15 +50,8 @@ class Watchdog:
         if evidence.score is None:
             metrics.UNSCORED["no_model"].inc()
         else:
-            self._probabilities.append(evidence.score.probability)
+            metrics.PROBABILITY.observe(evidence.score.probability)
         return decide(await self.pipeline.gather(evidence))
-
-    def report(self) -> None:
-        """Bring the histograms up to date, which for many messages costs less than one by one."""
-        while self._probabilities:
-            metrics.PROBABILITY.observe(self._probabilities.pop())
-        while self._durations:
-            metrics.SCAN_DURATION.observe(self._durations.pop())
 
     def _is_poison(self, raw: bytes, envelope: Envelope, mark: int) -> bool:
         def analyse() -> None:
@@ -85,7 +76,7 @@ class Watchdog:
         finally:
             self._slot.analysing = 0
             signal.setitimer(signal.ITIMER_REAL, 0)
-            self._durations.append(time.monotonic() - self._slot.heartbeat)
+            metrics.SCAN_DURATION.observe(time.monotonic() - self._slot.heartbeat)
 
     def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
         if self._slot.analysing:

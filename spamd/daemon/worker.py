@@ -4,7 +4,6 @@ import asyncio
 import signal
 import socket
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import uvloop
@@ -23,7 +22,7 @@ from spamd.protocols.smtp.adapter import LmtpAdapter, SmtpAdapter
 from spamd.protocols.spamc.adapter import LocalAdapter, SpamcAdapter
 
 TICK_SECONDS = 0.25
-ADAPTERS: dict[str, Callable[[Service], Adapter]] = {
+ADAPTERS: dict[str, type[Adapter]] = {
     "smtp": SmtpAdapter,
     "lmtp": LmtpAdapter,
     "milter": MilterAdapter,
@@ -63,18 +62,14 @@ class Worker:
         await self._finish_mail()
         for adapter in adapters.values():
             adapter.close()
-        self._report()
+        self._service.recorder.flush()
 
     def _tick(self) -> None:
         self._slot.beat()
-        self._report()
+        self._service.recorder.flush()
         if self._shared.refresh():
             self._adopt_settings()
         self._refresh_model()
-
-    def _report(self) -> None:
-        self._service.recorder.flush()
-        self._watchdog.report()
 
     def _adopt_settings(self) -> None:
         settings = self._shared.settings

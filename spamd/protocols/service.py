@@ -16,14 +16,18 @@ from spamd.settings.schema import Settings
 LOGGED_RECIPIENTS = 20  # keeps a log line within one atomic write to a pipe
 
 
-class Adapter(Protocol):
+class Adapter:
     """One listener's protocol. The daemon binds the socket and decides whom to let in."""
 
     refusal: bytes
     """Sent before closing a connection that is not let in. It must mean "try again later"."""
 
+    def __init__(self, service: "Service") -> None:
+        self.service = service
+
     def session(self) -> asyncio.Protocol:
         """Speaks to one client, and is in `Service.sessions` while connected."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Lets go of pooled connections. Called once the sessions have ended."""

@@ -15,7 +15,7 @@ from spamd.filtering.marks import edits_for
 from spamd.logs import log
 from spamd.protocols.milter import wire
 from spamd.protocols.milter.message import Message, address
-from spamd.protocols.service import Connection, Service
+from spamd.protocols.service import Adapter, Connection, Service
 
 SPAM = wire.smtp_reply("550 5.7.1 Message refused as spam")
 TOO_LARGE = wire.smtp_reply("552 5.3.4 Message too large for the spam filter")
@@ -30,17 +30,11 @@ MOST_BYTES_TO_REREAD = 20_000_000
 PATIENCE_WITH_SENDERS = 12
 
 
-class MilterAdapter:
+class MilterAdapter(Adapter):
     refusal = wire.TEMPFAIL
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
-
     def session(self) -> "MilterSession":
-        return MilterSession(self._service)
-
-    def close(self) -> None:
-        pass
+        return MilterSession(self.service)
 
 
 class MilterSession(Connection):

@@ -5,7 +5,6 @@ The protocol has no RFC. Names in capitals are those of libmilter's `mfdef.h` an
 
 import struct
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 VERSION = 6
@@ -73,7 +72,6 @@ class Terms(NamedTuple):
     """What the server leaves out between a field's colon and its value, and puts back itself."""
 
 
-@lru_cache(maxsize=4)
 def negotiate(offer: bytes) -> Terms:
     """Do without every step and reply that the server can spare: a message is one round trip."""
     if len(offer) < _OPTIONS.size:

@@ -13,7 +13,7 @@ from spamd.delivery.commands import address_in
 from spamd.delivery.connection import Reply
 from spamd.delivery.next_hop import Dialect, NextHop, own_greeting
 from spamd.errors import describe
-from spamd.protocols.service import Service
+from spamd.protocols.service import Adapter, Service
 from spamd.protocols.smtp.answers import TOO_MANY_RECIPIENTS
 from spamd.protocols.smtp.transaction import Transaction
 from spamd.protocols.smtp.wire import Wire
@@ -215,27 +215,27 @@ class LmtpSession(SmtpSession):
         return replies
 
 
-class SmtpAdapter:
+class SmtpAdapter(Adapter):
     refusal = b"421 4.3.2 The spam filter cannot take this connection; try again later\r\n"
     _dialect: ClassVar[Dialect] = "smtp"
     _session: ClassVar[type[SmtpSession]] = SmtpSession
 
     def __init__(self, service: Service) -> None:
-        self._service = service
+        super().__init__(service)
         self._settings = service.settings
         self._greeting = own_greeting(service.settings)
         self._pool = NextHop(service.settings, self._dialect)
 
     def session(self) -> asyncio.Protocol:
-        return self._session(self._service, self._greeting, self._next_hop)
+        return self._session(self.service, self._greeting, self._next_hop)
 
     def close(self) -> None:
         self._pool.close()
 
     def _next_hop(self) -> NextHop:
         """A reload may name another. Messages in flight stay with the old one."""
-        if self._settings is not self._service.settings:
-            self._settings = self._service.settings
+        if self._settings is not self.service.settings:
+            self._settings = self.service.settings
             self._pool.close()
             self._pool = NextHop(self._settings, self._dialect)
         return self._pool

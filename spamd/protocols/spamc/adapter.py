@@ -13,7 +13,7 @@ from functools import partial
 from spamd.errors import describe
 from spamd.filtering.envelope import Envelope
 from spamd.logs import log
-from spamd.protocols.service import Connection, Service
+from spamd.protocols.service import Adapter, Connection, Service
 from spamd.protocols.spamc import teaching
 from spamd.protocols.spamc.replies import PONG, Reply, error_line, verdict_reply
 from spamd.protocols.spamc.request import Refusal, Request, RequestReader
@@ -139,23 +139,17 @@ class LocalSession(SpamcSession):
         return partial(teaching.local_teacher, uid, claimed, self.service.settings)
 
 
-class SpamcAdapter:
+class SpamcAdapter(Adapter):
     refusal = error_line(os.EX_TEMPFAIL, "Too busy, or the client is not in allowed_networks")
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
-
     def session(self) -> SpamcSession:
-        return SpamcSession(self._service)
-
-    def close(self) -> None:
-        pass
+        return SpamcSession(self.service)
 
 
-class LocalAdapter(SpamcAdapter):
+class LocalAdapter(Adapter):
     """The same protocol, where the kernel says who the client is."""
 
     refusal = error_line(os.EX_TEMPFAIL, "Too busy; raise limits.connections")
 
     def session(self) -> LocalSession:
-        return LocalSession(self._service)
+        return LocalSession(self.service)
