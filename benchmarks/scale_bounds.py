@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.corpus import Corpus, load
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
-from spamd.learning.trainer import bring_up_to_date
+from spamd.learning.teacher import open_teacher
 from spamd.settings.schema import LearningSettings, Settings
 from tests.support.host import Host, changed
 
@@ -46,7 +46,8 @@ def measure(folder: Path, corpus: Corpus) -> None:
     print(f"  {'no bounds':28}{errors(host.settings, corpus)}")
     for share in TOKEN_SHARES:
         settings = changed(host.settings, "learning", token_limit=status.tokens // share)
-        bring_up_to_date(settings)
+        with open_teacher(settings) as teacher:
+            teacher.update_model()
         print(f"  {f'1/{share} of the tokens':28}{errors(settings, corpus)}")
     for floor in FLOORS:
         with Host(folder, learning=LearningSettings(keep_at_least=floor)) as host:

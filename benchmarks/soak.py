@@ -28,7 +28,7 @@ import psutil
 
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
-from spamd.learning.queue import queue_lesson
+from spamd.learning.queue import queue_lessons
 from tests.support.daemon import GTUBE, Site
 from tests.support.next_hop import NextHop
 from tests.support.postfix import Postfix
@@ -115,7 +115,7 @@ class Soak:
         with ThreadPoolExecutor(SENDERS) as pool:
             self._sending = [pool.submit(self._send, numbers[n::SENDERS]) for n in range(SENDERS)]
             if fault:
-                queue_lesson(self.site.settings, sample.ham(-self.sent), "ham", None, "soak")
+                queue_lessons(self.site.settings, [sample.ham(-self.sent)], "ham", None, "soak")
                 self._wait(lambda: len(self.tally.arrivals) > arrived + count // 10, "mail to flow")
                 fault()
         self._drain()

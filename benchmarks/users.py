@@ -60,7 +60,7 @@ def many_users(site: Site, corpus: Corpus, count: int) -> None:
 
     choose, settings = random.Random(1), site.settings
     with open_database(settings, create=True) as database:
-        teacher = Teacher(settings, database)
+        teacher = Teacher(settings, database, background=True)
         lessons = [Lesson.on(mail.raw, mail.is_spam) for mail in corpus.second_half]
         for user in users:
             teacher.teach(choose.sample(lessons, LESSONS_EACH), teacher="benchmark", user=user)

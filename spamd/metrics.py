@@ -60,7 +60,7 @@ ERRORS = _counter_by(
     "spamd_errors_total",
     "Faults outside the mail path.",
     "part",
-    ["snapshot", "learner", "history", "settings"],
+    ["snapshot", "learner", "database", "history", "settings"],
 )
 RESTARTS = _counter_by(
     "spamd_restarts_total",

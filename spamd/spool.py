@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from spamd.files import UNFINISHED_PREFIX, replacing
@@ -18,8 +19,16 @@ class Spool:
         return path
 
     def entries(self) -> list[Path]:
-        """The reader unlinks an entry once it is dealt with."""
+        """Return the entries, each of which the reader unlinks once it is dealt with."""
         return [self.folder / name for name in sorted(self._names())]
+
+    def size(self) -> int:
+        """Return the bytes in all entries."""
+        size = 0
+        for name in self._names():
+            with suppress(FileNotFoundError):  # dealt with as we looked
+                size += os.lstat(f"{self.folder}/{name}").st_size
+        return size
 
     def __len__(self) -> int:
         return len(self._names())

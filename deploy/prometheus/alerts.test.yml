@@ -137,6 +137,22 @@ tests:
               summary: spamd is untrained, so it flags nothing
               remedy: Run `spamd doctor`, which says how much spam and ham to teach it.
 
+  - name: a database that stays away is reported, and one that restarts is not
+    interval: 1m
+    input_series:
+      - series: spamd_errors_total{instance="bad", part="database"}
+        values: 0+30x15
+      - series: spamd_errors_total{instance="good", part="database"}
+        values: 0 0 0 0 5x11
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: SpamdDatabaseUnavailable
+        exp_alerts:
+          - exp_labels: {instance: bad, part: database, severity: warning}
+            exp_annotations:
+              summary: spamd's database is missing or down; mail is scored by the last model
+              remedy: Run `spamd doctor`, which names the database and the cause.
+
   - name: a learner without a recent success is stuck
     interval: 1m
     input_series:

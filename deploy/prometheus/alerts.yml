@@ -57,6 +57,14 @@ groups:
           summary: spamd is untrained, so it flags nothing
           remedy: Run `spamd doctor`, which says how much spam and ham to teach it.
 
+      - alert: SpamdDatabaseUnavailable
+        expr: increase(spamd_errors_total{part="database"}[3m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: spamd's database is missing or down; mail is scored by the last model
+          remedy: Run `spamd doctor`, which names the database and the cause.
+
       - alert: SpamdLearnerStuck
         expr: |
           time() - spamd_learner_success_timestamp_seconds > 600

@@ -58,7 +58,7 @@ class SnapshotReader:
     def __init__(self, folder: Path) -> None:
         self._paths = folder / BASE, folder / OVERLAY
         self._stamps: list[_Stamp] = [None, None]
-        self._base: Model | None = None
+        self.base: Model | None = None  # without the overlay
         self.model: Model | None = None
 
     def refresh(self) -> bool:
@@ -68,11 +68,11 @@ class SnapshotReader:
             if stamps == self._stamps:
                 return False
             # Mapping the same base again would make every worker fault all its pages in again.
-            base = self._base if stamps[0] == self._stamps[0] else _read(self._paths[0])
+            base = self.base if stamps[0] == self._stamps[0] else _read(self._paths[0])
             overlay = _read(self._paths[1])
         except OSError as error:
             raise SnapshotError(describe(error)) from error
-        self._stamps, self._base = stamps, base
+        self._stamps, self.base = stamps, base
         if base is None:
             return False
         if overlay and _follows(overlay.summary, base.summary):

@@ -9,7 +9,7 @@ from spamd.cli.options import PATH, command, flag, json_option, with_settings
 from spamd.cli.output import say, say_json
 from spamd.errors import SpamdError
 from spamd.learning import backup
-from spamd.learning.trainer import Trainer
+from spamd.learning.teacher import Teacher, open_teacher
 from spamd.settings.schema import Settings
 from spamd.store.database import open_database
 from spamd.text import counted
@@ -21,7 +21,9 @@ from spamd.text import counted
 @with_settings
 def back_up(settings: Settings, path: str, as_json: bool) -> None:
     """FILE may be - for standard output."""
-    with open_database(settings) as database:
+    with open_teacher(settings) as teacher:
+        teacher.take_queued()
+        database = teacher.database
         if path == "-":
             if sys.stdout.isatty():
                 raise SpamdError("a backup is not text; send it to a file or a pipe")
@@ -45,7 +47,7 @@ def restore(settings: Settings, path: str, force: bool, as_json: bool) -> None:
         frames = backup.read_backup(file)
         with open_database(settings, create=True) as database:
             lessons = backup.restore(database, frames, overwrite=force)
-            Trainer(settings, database).catch_up()
+            Teacher(settings, database).update_model()
     if as_json:
         say_json({"lessons": lessons, "database": database.name})
     else:

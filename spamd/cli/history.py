@@ -23,7 +23,6 @@ from spamd.history.recorder import clipped
 from spamd.history.search import Comparison, Entry, History, Kept, Query, moment_of
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
-from spamd.learning.trainer import Trainer
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
 from spamd.text import shortened
@@ -193,7 +192,6 @@ def _correct(
         identity, extract = history.taught_text(entry_id)
         lessons.append(Lesson(identity, entry_id in mark_spam, extract))
     taught = Teacher(settings, database).teach(lessons, teacher=login(), user=user)
-    Trainer(settings, database).catch_up()
     if as_json:
         say_json({key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")})
     else:

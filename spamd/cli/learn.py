@@ -4,17 +4,30 @@ A mail user's IMAP move waits for this, so the choice is made before any slow im
 """
 
 import os
+from typing import Literal
 
 import click
+from msgspec.structs import replace
 
-from spamd.cli.options import PATH, command, flag, json_option, several, user_option, with_settings
+from spamd.cli.options import (
+    PATH,
+    chosen_settings_file,
+    command,
+    flag,
+    json_option,
+    several,
+    user_option,
+)
 from spamd.cli.output import say, say_json, warn
 from spamd.cli.reading import Reading, Walk
-from spamd.errors import SpamdError
+from spamd.errors import SettingsError, SpamdError
 from spamd.mailboxes.walk import read_messages
 from spamd.protocols.spamc import client
+from spamd.settings.loading import load_settings, salvage_settings
 from spamd.settings.schema import Settings
 from spamd.text import counted
+
+Label = Literal["spam", "ham"] | None  # None forgets
 
 queue_option = flag("--queue", help="hand the mail to the daemon and return at once")
 
@@ -26,9 +39,7 @@ queue_option = flag("--queue", help="hand the mail to the daemon and return at o
 @click.option("--teacher", metavar="NAME", help="for the ledger (default: your login)")
 @queue_option
 @json_option
-@with_settings
 def learn(
-    settings: Settings,
     spam: tuple[str, ...],
     ham: tuple[str, ...],
     user: str | None,
@@ -41,6 +52,7 @@ def learn(
         raise click.UsageError("say what the mail is, with --spam or --ham")
     if (spam + ham).count("-") > 1:
         raise click.UsageError("standard input can be read only once; name a PATH")
+    settings = _settings(queue)
     if queue or not _can_write_state(settings):
         spams, hams = read_messages(spam), read_messages(ham, as_ham=True)
         return _hand_over(settings, {"spam": spams, "ham": hams}, user, teacher, as_json)
@@ -54,17 +66,28 @@ def learn(
 @user_option(help="take back only this user's lessons")
 @queue_option
 @json_option
-@with_settings
-def forget(
-    settings: Settings, paths: tuple[str, ...], user: str | None, queue: bool, as_json: bool
-) -> int:
+def forget(paths: tuple[str, ...], user: str | None, queue: bool, as_json: bool) -> int:
     """Without a PATH, standard input is read."""
     walk = read_messages(paths or ["-"])
+    settings = _settings(queue)
     if queue or not _can_write_state(settings):
         return _hand_over(settings, {None: walk}, user, None, as_json)
     from spamd.cli import lessons
 
     return lessons.forget(settings, walk, user, as_json)
+
+
+def _settings(queue: bool) -> Settings:
+    """Load the settings. Nobody repeats a move to Junk, so `--queue` gets past a fault in them."""
+    file = chosen_settings_file()
+    try:
+        return load_settings(file)
+    except SettingsError as error:
+        if not (queue and file and (settings := salvage_settings(file))):
+            raise
+        warn(str(error))
+        # Whether this user may teach is left to the daemon, which checks in any case.
+        return replace(settings, local=replace(settings.local, teachers=(str(os.geteuid()),)))
 
 
 def _can_write_state(settings: Settings) -> bool:
@@ -75,17 +98,17 @@ def _can_write_state(settings: Settings) -> bool:
 
 def _hand_over(
     settings: Settings,
-    sources: dict[str | None, Walk],
+    sources: dict[Label, Walk],
     user: str | None,
     teacher: str | None,
     as_json: bool,
 ) -> int:
-    """Queue the mail of each label, or None for `forget`. It counts once it is on disk."""
+    """Queue the mail of each label. It counts once it is on disk."""
     reading, queued = Reading(), 0
     try:
         for label, walk in sources.items():
             for found in reading.messages(walk, label or "forgetting"):
-                client.tell(settings, found.raw, label, user, teacher)
+                _queue(settings, found.raw, label, user, teacher)
                 queued += 1
     except SpamdError:
         if queued:
@@ -99,3 +122,20 @@ def _hand_over(
     else:
         say(f"Handed {counted(queued, 'message')} to the daemon.")
     return reading.finish()
+
+
+def _queue(
+    settings: Settings, raw: bytes, label: Label, user: str | None, teacher: str | None
+) -> None:
+    try:
+        client.tell(settings, raw, label, user, teacher)
+    except client.NoAnswer:
+        from spamd.learning.maildrop import leave_lesson, local_teacher
+
+        if os.access(settings.state_dir, os.W_OK | os.X_OK):
+            from spamd.learning.queue import queue_lessons
+
+            name = local_teacher(os.geteuid(), teacher, settings)
+            queue_lessons(settings, [raw], label, user, name)
+        elif not leave_lesson(settings, raw, label, user, teacher):
+            raise

@@ -22,14 +22,12 @@ from spamd.cli.options import (
 )
 from spamd.cli.output import say, say_json, say_table
 from spamd.cli.reading import Reading, Walk, spam_and_ham
-from spamd.learning.lesson import Lesson, Taught, identity_of
-from spamd.learning.teacher import Status, Teacher
-from spamd.learning.trainer import Trainer
-from spamd.mailboxes.walk import Found
+from spamd.filtering.decision import Lacking
+from spamd.learning.lesson import Lesson, Taught, lessons_on
+from spamd.learning.teacher import Status, open_teacher
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
-from spamd.store.database import open_database
-from spamd.store.removal import Batch, Selection
+from spamd.store.ledger import Batch, Selection
 from spamd.text import counted
 
 
@@ -43,15 +41,13 @@ def learn(
 ) -> int:
     spam, ham = spam_and_ham(spam_paths, ham_paths)
     reading = Reading()
-    lessons = _lessons(reading.messages(spam, "spam"), reading.messages(ham, "ham"))
-    with open_database(settings, create=True) as database:
-        teacher, trainer = Teacher(settings, database), Trainer(settings, database)
-        taught = teacher.teach(lessons, teacher=name or login(), user=user)
-        if taught.bulk or taught.known:  # the known may be from a run that was killed
-            trainer.catch_up()
-        else:
-            trainer.catch_up_with_singles()
-        status = teacher.status()
+    hams = lessons_on(reading.messages(ham, "ham"), False, reading.skip)
+    spams = lessons_on(reading.messages(spam, "spam"), True, reading.skip)
+    with open_teacher(settings, create=True) as teacher:
+        taught = teacher.teach(_ham_first(spams, hams), teacher=name or login(), user=user)
+        status, database = teacher.status(), teacher.database
+    for skipped in taught.skipped:
+        reading.skip(skipped)
     if as_json:
         results = {key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")}
         say_json(results | {"skipped": reading.skipped, "database": database.name})
@@ -65,11 +61,10 @@ def learn(
 
 def forget(settings: Settings, walk: Walk, user: str | None, as_json: bool) -> int:
     reading = Reading()
-    messages = reading.messages(walk, "reading")
-    identities = {identity_of(found.raw) for found in messages}
-    with open_database(settings) as database:
-        forgotten = Teacher(settings, database).forget(identities, user=user)
-        Trainer(settings, database).catch_up()
+    lessons = lessons_on(reading.messages(walk, "reading"), False, reading.skip)
+    identities = {lesson.identity for lesson in lessons}
+    with open_teacher(settings) as teacher:
+        forgotten = teacher.forget(identities, user=user)
     unknown = len(identities) - forgotten
     if as_json:
         say_json({"forgotten": forgotten, "unknown": unknown, "skipped": reading.skipped})
@@ -78,14 +73,13 @@ def forget(settings: Settings, walk: Walk, user: str | None, as_json: bool) -> i
     return reading.finish()
 
 
-def _lessons(spam: Iterable[Found], ham: Iterable[Found]) -> Iterator[Lesson]:
-    """A message under both labels is ham from the start, or each run would relabel it twice."""
+def _ham_first(spam: Iterable[Lesson], ham: Iterable[Lesson]) -> Iterator[Lesson]:
+    """Make a message under both labels ham from the start, or each run would relabel it twice."""
     hams = set()
-    for found in ham:
-        yield (lesson := Lesson.on(found.raw, False))
+    for lesson in ham:
         hams.add(lesson.identity)
-    for found in spam:
-        lesson = Lesson.on(found.raw, True)
+        yield lesson
+    for lesson in spam:
         yield lesson._replace(is_spam=False) if lesson.identity in hams else lesson
 
 
@@ -123,14 +117,10 @@ def _selection_options(run: Callable[..., None]) -> Callable[..., None]:
 @with_settings
 def undo(settings: Settings, /, dry_run: bool, as_json: bool, **chosen_by: Any) -> None:
     selection = Selection(**chosen_by)
-    if not selection.conditions():
+    if selection == Selection():
         raise click.UsageError("choose with --batch, --teacher, --user, --since or --before")
-    with open_database(settings) as database:
-        teacher = Teacher(settings, database)
-        chosen = teacher.batches(selection)
-        lessons = teacher.undo(selection, dry_run=dry_run)
-        if not dry_run:
-            Trainer(settings, database).catch_up()
+    with open_teacher(settings) as teacher:
+        lessons, chosen = teacher.undo(selection, dry_run=dry_run)
     if as_json:
         ids = [batch.id for batch in chosen]
         say_json({"forgotten": lessons, "batches": ids, "dry_run": dry_run})
@@ -146,8 +136,8 @@ def undo(settings: Settings, /, dry_run: bool, as_json: bool, **chosen_by: Any) 
 @json_option
 @with_settings
 def batches(settings: Settings, /, limit: int, as_json: bool, **chosen_by: Any) -> None:
-    with open_database(settings) as database:
-        found = Teacher(settings, database).batches(Selection(**chosen_by), limit)
+    with open_teacher(settings) as teacher:
+        found = teacher.batches(Selection(**chosen_by), limit)
     if as_json:
         for batch in found:
             say_json(batch._asdict())
@@ -172,14 +162,14 @@ def _show_batches(found: list[Batch]) -> None:
 @json_option
 @with_settings
 def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
-    with open_database(settings) as database:
-        teacher = Teacher(settings, database)
-        status, user = teacher.status(user), teacher.scope_of(user)
+    with open_teacher(settings) as teacher:
+        status, database = teacher.status(user), teacher.database
     queued = len(Spool(settings.lesson_spool))
     if as_json:
         say_json(status._asdict() | {"queued": queued, "database": database.name})
     elif user:
-        say(f"{user} has taught {status.spam:,} spam and {status.ham:,} ham.")
+        name = teacher.names.of_address(user)
+        say(f"{name} has taught {status.spam:,} spam and {status.ham:,} ham.")
     else:
         _show_status(status, database.name, queued)
         if lack := lacking(status, settings):
@@ -187,16 +177,10 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
 
 
 def lacking(status: Status, settings: Settings) -> str | None:
-    """What an untrained filter still needs."""
-    minimum = settings.scorer.minimum_lessons
-    missing = [
-        f"{minimum - lessons:,} more {label}"
-        for label, lessons in (("spam", status.spam), ("ham", status.ham))
-        if lessons < minimum
-    ]
-    return (
-        f"Untrained: nothing is tagged until it has {' and '.join(missing)}." if missing else None
-    )
+    """Say what an untrained filter still needs."""
+    needed = Lacking.of(status.spam, status.ham, settings.scorer.minimum_lessons)
+    missing = " and ".join(f"{n:,} more {label}" for label, n in needed._asdict().items() if n)
+    return None if needed.is_trained else f"Untrained: nothing is tagged until it has {missing}."
 
 
 def local_time(moment: float) -> str:
@@ -221,11 +205,9 @@ def _show_status(status: Status, database: str, queued: int) -> None:
 @json_option
 @with_settings
 def retrain(settings: Settings, forget_damaged: bool, as_json: bool) -> None:
-    with open_database(settings) as database:
-        teacher, trainer = Teacher(settings, database), Trainer(settings, database)
+    with open_teacher(settings) as teacher:
         damaged = teacher.forget_damaged() if forget_damaged else 0
-        expired = trainer.expire()
-        trainer.publish(trainer.rebuild(always=True))
+        expired = teacher.retrain()
         spam, ham, tokens, *_ = teacher.status()
     if as_json:
         results = {"spam": spam, "ham": ham, "tokens": tokens, "expired": expired}
@@ -245,8 +227,8 @@ def users_group() -> None:
 @json_option
 @with_settings
 def list_users(settings: Settings, as_json: bool) -> None:
-    with open_database(settings) as database:
-        users = Teacher(settings, database).users()
+    with open_teacher(settings) as teacher:
+        users = teacher.users()
     if as_json:
         for user, totals in users.items():
             say_json({"user": user, **totals._asdict()})
@@ -261,11 +243,9 @@ def list_users(settings: Settings, as_json: bool) -> None:
 @json_option
 @with_settings
 def delete_user(settings: Settings, user: str, as_json: bool) -> None:
-    with open_database(settings) as database:
-        teacher = Teacher(settings, database)
+    with open_teacher(settings) as teacher:
         lessons, verdicts = teacher.delete_user(user)
-        Trainer(settings, database).catch_up()
-    user = teacher.scope_of(user)
+    user = teacher.names.of_address(user)
     if as_json:
         say_json({"user": user, "forgotten": lessons, "history": verdicts})
     else:

@@ -41,7 +41,7 @@ class Backend:
 
     @property
     def teacher(self) -> Teacher:
-        return Teacher(self.settings, self.database)
+        return Teacher(self.settings, self.database, background=True)
 
 
 def backend() -> Backend:

@@ -68,7 +68,7 @@ def _teach(lessons: Sequence[Lesson]) -> None:
     if not lessons:
         return
     label = "spam" if lessons[0].is_spam else "ham"
-    taught = backend().teacher.teach(lessons, teacher=TEACHER, at_once=True)
+    taught = backend().teacher.teach(lessons, teacher=TEACHER)
     for result in ("learned", "relabelled", "known"):
         metrics.LESSONS[label, result].inc(getattr(taught, result))
     if taught.batch:

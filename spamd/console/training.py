@@ -4,7 +4,7 @@ from flask import Blueprint, flash, render_template, request
 
 from spamd.console.backend import backend
 from spamd.console.forms import PAGE_SIZE, action
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from spamd.text import counted
 
 pages = Blueprint("training", __name__)
@@ -30,5 +30,5 @@ def batches() -> str:
 @pages.post(f"/training/<int(max={2**63 - 1}):batch>/undo")
 @action(then="/training")
 def undo(batch: int) -> None:
-    lessons = counted(backend().teacher.undo(Selection(batches=[batch])), "lesson")
+    lessons = counted(backend().teacher.undo(Selection(batches=[batch])).lessons, "lesson")
     flash(f"Undid batch {batch}. The model is being rebuilt without its {lessons}.", "done")

@@ -13,6 +13,7 @@ from spamd.logs import log
 from spamd.settings.schema import Settings
 
 TICK_SECONDS = 0.2
+RETRY_SECONDS = 2.0  # after a fault, such as a database that is down
 TIDY_EVERY_SECONDS = 3600
 
 
@@ -26,21 +27,23 @@ def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -
     signal.signal(signal.SIGTERM, lambda number, _: told_to_stop.append(number))
     tidy_at = 0.0
     with (
-        closing(Learner(shared.settings)) as learner,
         closing(Archivist(shared.settings)) as history,
+        closing(Learner(shared.settings, before_fork=history.close)) as learner,
     ):
         while not told_to_stop:
             slot.beat()
             if shared.refresh():
-                learner.settings = history.settings = shared.settings
+                learner.use(shared.settings)
+                history.settings = shared.settings
                 tidy_at = 0.0
-            if learner.step():
+            has_worked = learner.step()
+            if learner.is_well:
                 shared.learner_succeeded_at.value = time.time()
             history.step()
             if time.monotonic() >= tidy_at:
                 tidy_at = time.monotonic() + TIDY_EVERY_SECONDS
                 _tidy(shared.settings)
-            time.sleep(TICK_SECONDS)
+            time.sleep(TICK_SECONDS if has_worked else RETRY_SECONDS)
 
 
 def _tidy(settings: Settings) -> None:

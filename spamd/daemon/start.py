@@ -50,6 +50,7 @@ def _has_snapshot(settings: Settings) -> bool:
 
 
 def _publish(settings: Settings) -> None:
-    from spamd.learning.trainer import bring_up_to_date
+    from spamd.learning.teacher import open_teacher
 
-    bring_up_to_date(settings)
+    with open_teacher(settings, create=True) as teacher:
+        teacher.publisher.publish()

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from spamd.bayes.model import Model
 from spamd.bayes.personal import Layers
-from spamd.bayes.training import learn_one, rebuild
+from spamd.bayes.training import rebuild
 from spamd.evaluation.corpus import Sample
 from spamd.evaluation.measures import WARM_UP, Advice, Band, Outcome, Outcomes, advise
 from spamd.filtering.decision import Screening
@@ -24,7 +24,7 @@ from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.precedence import decide
 from spamd.filtering.published import Published
-from spamd.learning.rebuilding import PROVISIONAL_SHARE
+from spamd.learning.model import count_lesson, rebuild_is_due
 from spamd.mail.extract import unpack
 from spamd.settings.schema import Settings
 
@@ -95,11 +95,10 @@ class ReplayFilter:
         self._ledger[lesson.identity] = lesson
         self._provisional += 1
         size = len(self._ledger)
-        if self._provisional > PROVISIONAL_SHARE * size and self._scored > self._patience * size:
+        if rebuild_is_due(self._provisional, size) and self._scored > self._patience * size:
             self._rebuild()
             return
-        model = self._published.model
-        model = model.with_changes(*learn_one(model, lesson.tokens(), lesson.is_spam, counted_as))
+        model = count_lesson(self._published.model, lesson.tokens(), lesson.is_spam, counted_as)
         if self._provisional % OVERLAY_LESSONS == 0:
             model = Model.from_rows(model.rows(), model.summary)
         self._published.model = model

@@ -1,138 +1,158 @@
 """The daemon's learner: take lessons from the queue, publish changes, and start long jobs.
 
-A database that is down, locked or full only makes it try again later. Lessons stay in the queue
-until they are committed.
+A database that is down, locked, full or gone only makes it try again later. Lessons stay in the
+queue until they are committed. Long jobs run in a child, so single lessons stay live meanwhile,
+and the memory of a rebuild goes back to the system after it.
 """
 
+import os
 import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+import msgspec
 
 from spamd import metrics
 from spamd.errors import SpamdError, describe
-from spamd.learning.intake import Intake, count_lessons
-from spamd.learning.rebuilding import is_due
-from spamd.learning.teacher import DAY
-from spamd.learning.trainer import Trainer
-from spamd.learning.upkeep import Jobs, Report, Upkeep
-from spamd.learning.watching import last_changes
+from spamd.learning.lesson import Taught
+from spamd.learning.maildrop import make_maildrop
+from spamd.learning.model import needs_rebuild
+from spamd.learning.queue import Queued, pick_up, take_lessons
+from spamd.learning.teacher import DAY, Teacher, open_teacher
+from spamd.learning.watching import last_changes, scan_folders
 from spamd.logs import log
+from spamd.processes import Job
 from spamd.settings.schema import Settings
-from spamd.store.database import Database, open_database
-from spamd.store.state import State, current_state
+from spamd.store.database import DatabaseError
+from spamd.store.state import State
 
-POLL_SECONDS = 0.5  # between looks at the database, for what other processes and hosts did
+TURN_SECONDS = 0.5  # then what has been learned is published, however long the queue
 PATIENCE_SECONDS = 3.0  # with another writer
-RETRY_SECONDS = 2.0
-LONG_RETRY_SECONDS = 30.0  # after a long job failed
+RETRY_SECONDS = 30.0  # after a long job failed
+FIRST_RETRAIN_SECONDS = 3600.0  # by then, a clock that was wrong at boot has been set
 TOKENIZER_SECONDS = 600.0  # so that hosts with different tokenizers do not rebuild without end
 
 
-class Timer:
-    """Starts out expired."""
+class Jobs(msgspec.Struct, frozen=True):
+    """What a child is to do. It also publishes whatever is missing."""
+
+    scan: bool = False
+    retrain_at: float | None = None  # the time by which lessons expire
+    rebuild: bool = False
+
+
+class Report(msgspec.Struct):
+    watched: dict[str, Taught] = {}  # by label
+    expired: int = 0
+    rebuilt_from: int | None = None  # lessons
+    seconds: float = 0
+
+
+class SteadyClock:
+    """The time of day, but for jumps ahead that have not lasted a day. Expiry cannot be undone."""
 
     def __init__(self) -> None:
-        self._ends_at = 0.0
+        self._believed = time.time(), time.monotonic()
 
-    @property
-    def expired(self) -> bool:
-        return time.monotonic() >= self._ends_at
-
-    def start(self, seconds: float) -> None:
-        self._ends_at = time.monotonic() + seconds
+    def now(self) -> float:
+        then, since = self._believed
+        elapsed = time.monotonic() - since
+        if time.time() > then + elapsed + 60 and elapsed < DAY:
+            return then + elapsed
+        self._believed = time.time(), time.monotonic()
+        return self._believed[0]
 
 
 class Learner:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._session: _Session | None = None
-        self._retry = Timer()
+    """`before_fork` closes the process's other connections: SQLite's locks do not survive one."""
+
+    def __init__(self, settings: Settings, before_fork: Callable[[], None] = lambda: None) -> None:
+        self.is_well = True
+        self._before_fork = before_fork
+        self._open = ExitStack()
+        self._job: Job[Report] | None = None
         self._problem: str | None = None
+        self._clock = SteadyClock()
+        self.use(settings)
+
+    def use(self, settings: Settings) -> None:
+        """Start afresh under these settings."""
+        self.close()
+        self._settings, self._settings_since = settings, time.time()
+        self._watched: list[int] | None = None
+        self._rest_until = self._scan_at = 0.0
+        first_retrain = min(settings.learning.retrain_every_days * DAY, FIRST_RETRAIN_SECONDS)
+        self._retrain_at = time.monotonic() + first_retrain
+        make_maildrop(settings)
 
     def step(self) -> bool:
-        """Do whatever is due, briefly. Returns whether all is well, and never raises."""
-        if not self._retry.expired:
-            return False
+        """Do whatever is due, briefly. Never raises, but returns False to ask for a pause."""
         try:
-            if self._session and self._session.settings != self.settings:
-                self.close()
-            self._session = self._session or _Session(self.settings)
-            self._session.step()
+            with suppress(BlockingIOError):  # a command is at it; we see to the rest next time
+                self._step()
         except Exception as error:
             self._fail(error)
             return False
         if self._problem:
             log.info("learner_recovered")
-            self._problem = None
-        return self._session.is_well
+            self._problem, self.is_well = None, True
+        return True
 
     def close(self) -> None:
-        if self._session:
-            self._session.close()
-            self._session = None
+        if self._job:
+            self._job.stop()
+        self._job = None
+        self._teacher: Teacher | None = None
+        self._open.close()
 
-    def _fail(self, error: Exception) -> None:
-        metrics.ERRORS["learner"].inc()
-        self._retry.start(RETRY_SECONDS)
-        if self._problem != (problem := describe(error)):  # an outage is one line, not thousands
-            is_bug = not isinstance(error, SpamdError | OSError)
-            log.error("learner_failed", problem=problem, exception=error if is_bug else None)
-        self._problem = problem
-
-
-class _Session:
-    """The learner's work under one set of settings."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.is_well = True
-        self._database = open_database(settings, patience=PATIENCE_SECONDS)
-        self._trainer = Trainer(settings, self._database)
-        self._intake = Intake(settings, self._database)
-        self._upkeep: Upkeep | None = None
-        self._poll, self._scan, self._tokenizer_change = Timer(), Timer(), Timer()
-        self._rest, self._long_retry = Timer(), Timer()
-        self._watched: list[int] | None = None
-
-    def step(self) -> None:
-        if self._upkeep and (report := self._upkeep.report()):
-            seconds, self._upkeep = self._upkeep.seconds, None
-            self._take_report(report, seconds)
-        if not (self._intake.take_lessons() or self._poll.expired):
+    def _step(self) -> None:
+        now = self._clock.now()
+        if self._job and self._job.is_done():
+            job, self._job = self._job, None
+            self._take_report(job)
+        pick_up(self._settings, TURN_SECONDS)
+        teacher = self._teacher = self._teacher or self._open.enter_context(
+            open_teacher(self._settings, background=True, patience=PATIENCE_SECONDS)
+        )
+        teacher.publisher.checked_state()
+        failed = take_lessons(self._settings, partial(_learn, teacher), TURN_SECONDS)
+        metrics.ERRORS["learner"].inc(failed)
+        state = teacher.publisher.checked_state()
+        teacher.publisher.publish_single_lessons(state, wait=False)
+        if self._job or time.monotonic() < self._rest_until:
             return
-        self._poll.start(POLL_SECONDS)
-        state = current_state(self._database)
-        try:
-            self._trainer.publish_singles(state, wait=False)
-        except BlockingIOError:  # another process is publishing; we see to the rest next time
-            return
-        if self._upkeep is None and self._long_retry.expired:
-            jobs = Jobs(
-                self._scan_is_due(), self._expiry_is_due(state), self._rebuild_is_due(state)
-            )
-            if jobs != Jobs() or self._trainer.needs_long_publishing(state):
-                self._upkeep = Upkeep(self.settings, jobs)
-
-    def close(self) -> None:
-        if self._upkeep:
-            self._upkeep.stop()
-        self._database.close()
+        jobs = Jobs(
+            scan=self._scan_is_due(),
+            retrain_at=now if self._retrain_is_due() else None,
+            rebuild=self._rebuild_is_due(teacher, state),
+        )
+        if jobs != Jobs() or teacher.publisher.lacks_rebuild(state):
+            self._before_fork()
+            teacher.database.close()
+            self._job = Job(partial(_work, self._settings, jobs))
 
     def _scan_is_due(self) -> bool:
-        if not self._scan.expired:
+        if time.monotonic() < self._scan_at:
             return False
-        self._scan.start(self.settings.learning.watch_every_seconds)
-        before, self._watched = self._watched, last_changes(self.settings)
+        self._scan_at = time.monotonic() + self._settings.learning.watch_every_seconds
+        before, self._watched = self._watched, last_changes(self._settings)
         return bool(self._watched) and self._watched != before
 
-    def _expiry_is_due(self, state: State) -> bool:
-        interval = self.settings.learning.retrain_every_days * DAY
-        return bool(interval and state.summary) and time.time() > state.retrained_at + interval
-
-    def _rebuild_is_due(self, state: State) -> bool:
-        if self._trainer.suits(state):
-            return is_due(state) and self._rest.expired and _is_free(self._database)
-        if not (self._tokenizer_change.expired and _is_free(self._database)):
+    def _retrain_is_due(self) -> bool:
+        interval = self._settings.learning.retrain_every_days * DAY
+        if not interval or time.monotonic() < self._retrain_at:
             return False
-        self._tokenizer_change.start(TOKENIZER_SECONDS)
+        self._retrain_at = time.monotonic() + interval
+        return True
+
+    def _rebuild_is_due(self, teacher: Teacher, state: State) -> bool:
+        if state.suits(teacher.tokenizer.fingerprint):
+            return needs_rebuild(state) and _nobody_rebuilds(teacher)
+        rebuilt_at = state.rebuild.summary.updated_at
+        is_recent = abs(time.time() - rebuilt_at) < TOKENIZER_SECONDS
+        if (is_recent and rebuilt_at > self._settings_since) or not _nobody_rebuilds(teacher):
+            return False
         log.warning(
             "tokenizer_changed",
             problem="the counts are from another version or other scorer settings, so they will be "
@@ -140,33 +160,75 @@ class _Session:
         )
         return True
 
-    def _take_report(self, report: Report, seconds: float) -> None:
-        if report.scan:
-            for label, taught in (("spam", report.scan.spam), ("ham", report.scan.ham)):
-                count_lessons(label, taught)
-                if taught.batch:
-                    new = taught.learned + taught.relabelled
-                    log.info("watched", label=label, lessons=new, batch=taught.batch)
-            for problem in report.scan.problems:
-                log.warning("watching_failed", problem=problem)
+    def _take_report(self, job: Job[Report]) -> None:
+        try:
+            report = job.result()
+        except Exception as error:
+            _log_failure("retraining_failed", error)
+            metrics.ERRORS["learner"].inc()
+            self.is_well, self._watched = False, None
+            self._rest_until = time.monotonic() + RETRY_SECONDS
+            return
+        self.is_well = True
+        for label, taught in report.watched.items():
+            _count(label, taught)
+            if taught.batch:
+                new = taught.learned + taught.relabelled
+                log.info("watched", label=label, lessons=new, batch=taught.batch)
         if report.expired:
             metrics.EXPIRED_LESSONS.inc(report.expired)
             log.info("expired", lessons=report.expired)
         if report.rebuilt_from is not None:
-            log.info("rebuilt", lessons=report.rebuilt_from, seconds=round(seconds, 1))
-            self._rest.start(seconds)  # a flood of lessons gets half a core at most
-        self.is_well = report.problem is None
-        if report.problem:
-            metrics.ERRORS["learner"].inc()
-            log.error("retraining_failed", problem=report.problem)
-            self._long_retry.start(max(LONG_RETRY_SECONDS, seconds))
-            self._watched, self._tokenizer_change = None, Timer()
+            log.info("rebuilt", lessons=report.rebuilt_from, seconds=round(report.seconds, 1))
+            self._rest_until = time.monotonic() + report.seconds  # a flood gets half a core at most
+
+    def _fail(self, error: Exception) -> None:
+        metrics.ERRORS["learner"].inc()
+        metrics.ERRORS["database"].inc(isinstance(error, DatabaseError))
+        if self._problem != describe(error):  # an outage is one line, not thousands
+            _log_failure("learner_failed", error)
+        self._problem, self.is_well = describe(error), False
 
 
-def _is_free(database: Database) -> bool:
-    """Whether no command and no other host is rebuilding."""
+def _work(settings: Settings, jobs: Jobs) -> Report:
+    os.nice(5)  # mail comes first
+    report, started_at = Report(), time.monotonic()
+    with open_teacher(settings, background=True) as teacher:
+        teacher.publisher.publish()
+        if jobs.scan:
+            report.watched = scan_folders(teacher)
+        if jobs.retrain_at:
+            report.expired = teacher.retrain(now=jobs.retrain_at, always=False)
+        if jobs.rebuild and (model := teacher.update_model(wait=False)):
+            report.rebuilt_from = model.summary.spam + model.summary.ham
+            teacher.database.purge()  # a reader may have kept the last attempt from finishing
+    report.seconds = time.monotonic() - started_at
+    return report
+
+
+def _learn(teacher: Teacher, queued: Queued) -> None:
+    outcome, who = teacher.carry_out(queued), {"teacher": queued.teacher, "user": queued.user}
+    if not isinstance(outcome, Taught):
+        log.info("forgot", messages=outcome, **who)
+        return
+    _count(str(queued.label), outcome)
+    result = "learned" if outcome.learned else "relabelled" if outcome.relabelled else "known"
+    log.info("lesson", label=queued.label, result=result, batch=outcome.batch, **who)
+
+
+def _count(label: str, taught: Taught) -> None:
+    for result in ("learned", "relabelled", "known"):
+        metrics.LESSONS[label, result].inc(getattr(taught, result))
+
+
+def _nobody_rebuilds(teacher: Teacher) -> bool:
     try:
-        with database.lock("rebuild", wait=False):
+        with teacher.database.lock("rebuild", wait=False):
             return True
     except BlockingIOError:
         return False
+
+
+def _log_failure(event: str, error: Exception) -> None:
+    is_bug = not isinstance(error, SpamdError | OSError)
+    log.error(event, problem=describe(error), exception=error if is_bug else None)

@@ -1,42 +1,64 @@
-"""Change the ledger: teach, forget, undo and expire.
+"""The front door of learning: teach, forget, undo and retrain, and see what has been taught.
 
-Everything here is durable in the database when it returns. The learner of each host then brings
-it into that host's verdicts; a command does so itself, through `spamd.learning.trainer`.
+When a change returns, it is durable in the ledger and this host's verdicts reflect it. Lessons that
+were still queued go first, so none outlives its deletion or overrides a later label. Each other
+host's learner follows within moments.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
-from spamd.bayes.model import Summary
+from spamd.bayes.model import Model
+from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
-from spamd.filtering.envelope import user_of
-from spamd.learning.counting import count_now
-from spamd.learning.lesson import Lesson, Taught
+from spamd.history import archivist
+from spamd.learning.lesson import (
+    AUTOMATIC_TEACHERS,
+    NAME_LENGTH,
+    Lesson,
+    Taught,
+    UserNames,
+    unreadable,
+)
+from spamd.learning.model import count_single_lessons, needs_rebuild, rebuild_model, standing_labels
 from spamd.learning.parallel import map_in_forks
-from spamd.mail.extract import DamagedError, unpack
+from spamd.learning.publishing import LedgerGone, Publisher, has_learned
+from spamd.learning.queue import Queued, discard_set_aside, pick_up, take_lessons
+from spamd.mail.extract import DamagedError, pack, unpack
+from spamd.mailboxes.walk import Skipped
 from spamd.settings.schema import Settings
-from spamd.store import ledger, removal
+from spamd.store import ledger
 from spamd.store.bulk import chunks
-from spamd.store.database import Database
-from spamd.store.ledger import SITE, Entry
-from spamd.store.removal import Batch, Chosen, Selection
+from spamd.store.database import Database, DatabaseMissing, open_database
+from spamd.store.ledger import SITE, Batch, Entry, Label, Selection, Totals
 from spamd.store.state import changing, current_state
-from spamd.text import printable
+from spamd.text import storable
 
 DAY = 86_400
-_NAME_LENGTH = 320  # of the longest mail address
 _LESSONS_AT_ONCE = 800
 _BYTES_AT_ONCE = 16 * 2**20
 # Counting a lesson provisionally is a stopgap. We skip it if a rebuild costs no more than this
 # many old lessons for each new one.
 _CHEAP_REBUILD = 500
+_FEW_IN_BACKGROUND = 100  # nobody waits for the rebuild there, so a page of ticks counts at once
 
 L = TypeVar("L", Lesson, Entry)
+
+
+class UnknownBatch(SpamdError):
+    """The batch was never taught, or is undone already."""
+
+
+class Undone(NamedTuple):
+    lessons: int
+    batches: list[Batch]
 
 
 class Status(NamedTuple):
@@ -50,186 +72,301 @@ class Status(NamedTuple):
     needs_rebuild: bool
 
 
+@contextmanager
+def open_teacher(
+    settings: Settings, *, create: bool = False, background: bool = False, patience: float = 60
+) -> Iterator["Teacher"]:
+    """Open the site's database. `create` starts a new site, but never in place of a lost one."""
+    is_old_site = has_learned(SnapshotReader(settings.snapshot_dir))
+    try:
+        database = open_database(settings, create=create and not is_old_site, patience=patience)
+    except DatabaseMissing as error:
+        if is_old_site:
+            raise LedgerGone.of(error.name, "missing", settings) from None
+        raise
+    with database:
+        yield Teacher(settings, database, background=background)
+
+
 class Teacher:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
-        self._tokenizer = Tokenizer(settings.scorer)
+    """With `background`, as inside the daemon, the learner sees to the queue and the verdicts."""
 
-    def scope_of(self, user: str | None) -> str:
-        """The name under which the ledger keeps a user's lessons, or without a user the site's."""
-        if user is None:
-            return SITE
-        if not (name := user_of(user, self._settings.users)):
-            raise SpamdError("the user's name is empty; give an address or a login")
-        return name[:_NAME_LENGTH]
+    def __init__(self, settings: Settings, database: Database, *, background: bool = False) -> None:
+        self.settings = settings
+        self.database = database
+        self.names = UserNames(settings.users)
+        self.tokenizer = Tokenizer(settings.scorer)
+        self.publisher = Publisher(settings, database, self.tokenizer)
+        self._background = background
 
-    def teach(
-        self,
-        lessons: Iterable[Lesson],
-        *,
-        teacher: str,
-        user: str | None = None,
-        at_once: bool = False,
-    ) -> Taught:
-        """One batch. A repeat changes nothing, and the other label corrects.
-
-        A few lessons are counted at once. Unless that is asked for, more are left for a rebuild.
-        """
-        scope, taught = self.scope_of(user), Taught()
-        entries = map_in_forks(self._read, self._new_lessons(lessons, scope, taught))
-        few = max(current_state(self._database).ledger_size // _CHEAP_REBUILD, 1)
-        first = list(islice(entries, None if at_once else few + 1))
-        if len(first) > few and not at_once:
-            taught.bulk = True
-            with self._database.lock("rebuild"):  # one that began halfway would be wasted
-                for chunk in chunks(chain(first, entries)):
-                    self._append(chunk, teacher, scope, taught)
-        elif first:
-            self._append(first, teacher, scope, taught)
+    def teach(self, lessons: Iterable[Lesson], *, teacher: str, user: str | None = None) -> Taught:
+        """Add one batch. A repeat changes nothing, and the other label corrects."""
+        self._begin()
+        taught = self._teach(lessons, teacher, user)
+        # Lessons that are known may be from a run that was killed before it published.
+        self._finish(wait=taught.bulk or taught.known > 0)
         return taught
 
     def forget(self, identities: Iterable[bytes], *, user: str | None = None) -> int:
         """Drop one user's lessons on these messages, or everyone's. Returns how many had any."""
-        scope, wanted = self.scope_of(user), set(identities)
+        self._begin()
+        forgotten = self._forget(set(identities), user)
+        self._finish()
+        return forgotten
 
-        def choose(connection: Connection) -> list[Chosen]:
-            found = removal.on_messages(connection, wanted)
-            return [lesson for lesson in found if user is None or lesson.scope == scope]
-
-        return len({lesson.identity for lesson in self._remove(choose)})
-
-    def forget_damaged(self) -> int:
-        """Drop everyone's lessons on the messages that cannot be read. Returns on how many."""
-        damaged = []
-        with self._database.reading() as connection:
-            for identity, packed in ledger.all_extracts(connection):
-                try:
-                    unpack(packed)
-                except DamagedError:
-                    damaged.append(identity)
-        return self.forget(damaged)
-
-    def undo(self, selection: Selection, *, dry_run: bool = False) -> int:
-        """Drop whole batches; a label that one replaced stands again. Returns how many lessons."""
-        selection = self._spelled(selection)
-        with self._database.reading() as connection:
+    def undo(self, selection: Selection, *, dry_run: bool = False) -> Undone:
+        """Drop the chosen lessons; a label that one of them replaced stands again."""
+        self._begin()
+        conditions = self._conditions(selection)
+        with self.database.reading() as connection:
             for batch in selection.batches:
                 if not ledger.has_batch(connection, batch):
-                    raise SpamdError(f"there is no batch {batch}; `spamd batches` lists them")
-            if dry_run:
-                return len(removal.in_batches(connection, selection))
-        return len(self._remove(lambda connection: removal.in_batches(connection, selection)))
+                    raise UnknownBatch(f"there is no batch {batch}; `spamd batches` lists them")
+            chosen = ledger.selected(connection, conditions)
+        batches = self.batches(selection)
+        if not dry_run:
+            chosen = self._remove(lambda connection: ledger.selected(connection, conditions))
+        self._finish(wait=not dry_run)
+        return Undone(len(chosen), batches)
 
     def delete_user(self, user: str) -> tuple[int, int]:
         """Drop a user's lessons and history. Returns how many of each."""
-        from spamd.history import archivist  # slow to import, and of no use to other teaching
-
-        scope = self.scope_of(user)
-        with self._database.writing() as connection:
-            verdicts = archivist.delete_user(connection, scope)
-        lessons = self.undo(Selection(user=user))
-        self._database.purge()
+        scopes, name = self.names.scopes_to_search(user), self.names.of_address(user)
+        self._begin()
+        with self.database.writing() as connection:
+            verdicts = sum(archivist.delete_user(connection, scope) for scope in scopes)
+        discard_set_aside(self.settings, lambda queued: self._name(queued.user) == name)
+        lessons = self.undo(Selection(user=user)).lessons
+        self.database.purge()
         return lessons, verdicts
 
-    def expire(self) -> int:
-        """Drop the lessons that are too old. Returns how many."""
-        limits = self._settings.learning
-        if not limits.expire_after_days:
-            return 0
-        before = time.time() - limits.expire_after_days * DAY
-        floors = limits.keep_at_least, limits.keep_at_least_per_user
-        return len(self._remove(lambda connection: removal.expired(connection, before, *floors)))
+    def retrain(self, *, now: float | None = None, always: bool = True) -> int:
+        """Drop the lessons that are too old `now`, and rebuild. Returns how many were dropped.
+
+        Without `always`, a rebuild that would change nothing is left out.
+        """
+        self._begin()
+        limits, expired = self.settings.learning, []
+        if limits.expire_after_days:
+            before = (now or time.time()) - limits.expire_after_days * DAY
+            floors = limits.keep_at_least, limits.keep_at_least_per_user
+            expired = self._remove(lambda connection: ledger.expired(connection, before, *floors))
+        with changing(self.database) as (_, state):
+            state.rebuild_requests += always or state.new_lessons > 0
+        self._finish()
+        return len(expired)
+
+    def forget_damaged(self) -> int:
+        """Drop everyone's lessons on the messages that cannot be read. Returns on how many."""
+        with self.database.reading() as connection:
+            stored = ledger.all_extracts(connection)
+            damaged = [identity for identity, packed in stored if _is_damaged(packed)]
+        return self.forget(damaged)
+
+    def take_queued(self) -> None:
+        """Move the lessons that wait on this host into the ledger, as the learner would."""
+        self.publisher.checked_state()
+        pick_up(self.settings)
+        take_lessons(self.settings, self.carry_out)
+
+    def carry_out(self, queued: Queued) -> Taught | int:
+        """Change the ledger as an entry of the queue asks. Returns what `teach` or `forget` do."""
+        if queued.label is None:
+            return self._forget({lesson.identity for lesson in queued.lessons()}, queued.user)
+        taught = self._teach(queued.lessons(), queued.teacher, queued.user)
+        if taught.skipped:
+            raise SpamdError(taught.skipped[0].reason)
+        return taught
+
+    def update_model(self, *, wait: bool = True) -> Model | None:
+        """Rebuild if that is due, and publish. Returns the model if this call rebuilt it.
+
+        Without `wait`, the long jobs that another process is at are left to it.
+        """
+        state, rebuilt = self.publisher.checked_state(), None
+        if not wait and not self.publisher.publish_single_lessons(state):
+            self.publisher.publish()
+        if self._needs_rebuild():
+            with suppress(BlockingIOError), self.database.lock("rebuild", wait=wait):
+                if self._needs_rebuild():
+                    rebuilt = rebuild_model(self.settings, self.database, self.tokenizer)
+        if wait or rebuilt:
+            self.publisher.publish(rebuilt)
+        return rebuilt
 
     def batches(self, selection: Selection, limit: int | None = None) -> list[Batch]:
-        with self._database.reading() as connection:
-            return removal.list_batches(connection, self._spelled(selection), limit)
+        with self.database.reading() as connection:
+            found = ledger.list_batches(connection, self._conditions(selection), limit)
+        return [b._replace(user=b.user and self.names.of_scope(b.user)) for b in found]
 
-    def users(self) -> dict[str, ledger.Totals]:
-        with self._database.reading() as connection:
-            return ledger.user_totals(connection)
+    def users(self) -> dict[str, Totals]:
+        """Count the lessons that stand for each user, in the order of their names."""
+        with self.database.reading() as connection:
+            by_scope = ledger.totals_by_scope(connection)
+        users: dict[str, Totals] = {}
+        for scope, totals in by_scope.items():
+            name = self.names.of_scope(scope)
+            users[name] = self._totals(name) if name in users else totals
+        return dict(sorted(users.items()))
 
     def status(self, user: str | None = None) -> Status:
-        """`spam` and `ham` are what the site's model counts, or with a user what they taught."""
-        state = current_state(self._database)
-        summary, scope = state.summary or Summary(), self.scope_of(user)
-        with self._database.reading() as connection:
-            users = ledger.user_totals(connection, scope or None)
-        spam, ham = users.get(scope, (0, 0)) if scope else (summary.spam, summary.ham)
-        suits = state.suits(self._tokenizer.fingerprint)
+        """Count what the site's model holds, or with a `user`, what they have taught."""
+        state = self.publisher.checked_state()
+        model, name = state.summary, self._name(user)
+        users = {name: self._totals(name)} if name else self.users()
+        spam, ham = users[name] if name else (model.spam, model.ham)
         return Status(
             spam=spam,
             ham=ham,
-            tokens=summary.tokens,
-            users=len(users),
+            tokens=model.tokens,
+            users=sum(map(any, users.values())),
             user_lessons=sum(map(sum, users.values())),
-            rebuilt_at=state.base_summary.updated_at if state.base_summary else None,
+            rebuilt_at=state.rebuild.summary.updated_at or None,
             lessons_since_rebuild=state.new_lessons,
-            needs_rebuild=state.rebuild_requests > 0 or not suits,
+            needs_rebuild=state.rebuild_requests > 0 or not state.suits(self.tokenizer.fingerprint),
         )
 
+    def _begin(self) -> None:
+        if self._background:
+            self.publisher.checked_state()
+        else:
+            self.take_queued()
+
+    def _finish(self, *, wait: bool = True) -> None:
+        if not self._background:
+            self.update_model(wait=wait)
+
+    def _needs_rebuild(self) -> bool:
+        state = current_state(self.database)
+        return needs_rebuild(state) or not state.suits(self.tokenizer.fingerprint)
+
+    def _teach(self, lessons: Iterable[Lesson], teacher: str, user: str | None) -> Taught:
+        """Count a few lessons at once, and leave more for a rebuild."""
+        teacher, name, taught = storable(teacher, NAME_LENGTH), self._name(user), Taught()
+        named = (each._replace(user=self._name(each.user) or name) for each in lessons)
+        entries = self._read(self._new_lessons(named, teacher, taught), taught)
+        few = current_state(self.database).rebuild.ledger_size // _CHEAP_REBUILD
+        few = max(few, _FEW_IN_BACKGROUND if self._background else 1)
+        first = list(islice(entries, few + 1))
+        taught.bulk = len(first) > few
+        # A rebuild that began halfway through would be wasted.
+        holds_back_rebuilds = taught.bulk and not self._background
+        with self.database.lock("rebuild") if holds_back_rebuilds else nullcontext():
+            for chunk in chunks(chain(first, entries)):
+                self._append(chunk, teacher, taught)
+        return taught
+
     def _new_lessons(
-        self, lessons: Iterable[Lesson], scope: str, taught: Taught
+        self, lessons: Iterable[Lesson], teacher: str, taught: Taught
     ) -> Iterator[list[Lesson]]:
-        """Leaves out what the ledger knows, before any time is spent on reading it."""
-        labels: dict[bytes, bool] = {}
+        """Leave out what the ledger knows, before any time is spent on reading it."""
+        passed_on: dict[tuple[str, bytes], bool] = {}  # and perhaps not stored yet
         for chunk in _bounded_chunks(lessons):
-            with self._database.reading() as connection:
-                stored = ledger.labels(connection, scope, (lesson.identity for lesson in chunk))
-            for identity, is_spam in stored.items():
-                labels.setdefault(identity, is_spam)  # what we passed on may not be stored yet
-            yield [lesson for lesson, _ in _changes(chunk, labels, taught)]
+            with self.database.reading() as connection:
+                changes = self._changes(connection, chunk, teacher, taught, passed_on)
+            yield [lesson for lesson, _ in changes]
 
-    def _read(self, lessons: list[Lesson]) -> list[Entry]:
-        return [lesson.entry(self._settings.trust.authserv_id) for lesson in lessons]
+    def _read(self, lessons: Iterable[list[Lesson]], taught: Taught) -> Iterator[Entry]:
+        def read(lesson: Lesson) -> Entry | Skipped:
+            try:
+                extract = pack(lesson.extract(self.settings.trust.authserv_id))
+            except Exception as error:
+                return unreadable(lesson.source, error)
+            return Entry(lesson.identity, lesson.is_spam, extract, lesson.scope)
 
-    def _append(self, entries: Sequence[Entry], teacher: str, scope: str, taught: Taught) -> None:
-        with changing(self._database) as (connection, state):
+        for result in map_in_forks(lambda chunk: list(map(read, chunk)), lessons):
+            if isinstance(result, Skipped):
+                taught.skipped.append(result)
+            else:
+                yield result
+
+    def _append(self, entries: Sequence[Entry], teacher: str, taught: Taught) -> None:
+        with changing(self.database) as (connection, state):
             # Asked again under the lock, since another teacher may have been quicker.
-            labels = ledger.labels(connection, scope, (entry.identity for entry in entries))
-            changes = list(_changes(entries, labels, taught))
-            if not changes:
+            if not (changes := self._changes(connection, entries, teacher, taught, {})):
                 return
             if taught.batch is None or not ledger.has_batch(connection, taught.batch):
-                taught.batch = ledger.open_batch(connection, state, _storable(teacher))
-            taught.bulk |= scope == SITE and not state.suits(self._tokenizer.fingerprint)
-            new = [entry for entry, _ in changes]
-            ledger.append(connection, state, new, batch=taught.batch, scope=scope, bulk=taught.bulk)
+                taught.batch = ledger.open_batch(connection, state, teacher)
+            new, last_before = [entry for entry, _ in changes], state.last_lesson
+            if any(entry.scope == SITE for entry in new):
+                taught.bulk |= not state.suits(self.tokenizer.fingerprint)
+            ledger.append(connection, state, new, batch=taught.batch, bulk=taught.bulk)
             if taught.bulk:
                 state.rebuild_requests += 1
-            elif scope == SITE:
-                count_now(connection, state, self._tokenizer, after=state.last_lesson - len(new))
-        relabelled = sum(was_labelled for _, was_labelled in changes)
+            else:
+                count_single_lessons(connection, state, self.tokenizer, after=last_before)
+        relabelled = sum(replaces for _, replaces in changes)
         taught.relabelled += relabelled
         taught.learned += len(changes) - relabelled
 
-    def _remove(self, choose: Callable[[Connection], list[Chosen]]) -> list[Chosen]:
-        with changing(self._database) as (connection, state):
+    def _changes(
+        self,
+        connection: Connection,
+        lessons: Sequence[L],
+        teacher: str,
+        taught: Taught,
+        labels: dict[tuple[str, bytes], bool],
+    ) -> list[tuple[L, bool]]:
+        """Return the lessons that change a label, each with whether it replaces one.
+
+        `taught` counts the rest. `labels` go before those in the ledger, and gain the changes.
+        """
+        found = ledger.on_messages(connection, (lesson.identity for lesson in lessons))
+        stored = {(self.names.of_scope(old.scope), old.identity): old.is_spam for old in found}
+        by_people = {
+            (self.names.of_scope(old.scope), old.identity)
+            for old in found
+            if teacher in AUTOMATIC_TEACHERS and old.teacher not in AUTOMATIC_TEACHERS
+        }
+        changes = []
+        for lesson in lessons:
+            key = lesson.scope, lesson.identity
+            before = labels.get(key, stored.get(key))
+            if before == lesson.is_spam:
+                taught.known += 1
+            elif key in by_people:
+                taught.overruled += 1
+            else:
+                labels[key] = lesson.is_spam
+                changes.append((lesson, before is not None))
+        return changes
+
+    def _forget(self, identities: set[bytes], user: str | None) -> int:
+        scopes = None if user is None else self.names.scopes_to_search(user)
+
+        def choose(connection: Connection) -> list[Label]:
+            found = ledger.on_messages(connection, identities)
+            return [lesson for lesson in found if scopes is None or lesson.scope in scopes]
+
+        def is_unwanted(queued: Queued) -> bool:
+            is_theirs = scopes is None or self._name(queued.user) in scopes
+            return is_theirs and any(each.identity in identities for each in queued.lessons())
+
+        discard_set_aside(self.settings, is_unwanted)
+        return len({lesson.identity for lesson in self._remove(choose)})
+
+    def _remove(self, choose: Callable[[Connection], list[Label]]) -> list[Label]:
+        with changing(self.database) as (connection, state):
             chosen = choose(connection)
-            removal.remove(connection, state, chosen)
+            ledger.remove(connection, state, chosen)
         if chosen:
-            self._database.purge()
+            self.database.purge()
         return chosen
 
-    def _spelled(self, selection: Selection) -> Selection:
-        """With its names as the ledger has them."""
-        return selection._replace(
-            teacher=selection.teacher and _storable(selection.teacher),
-            user=None if selection.user is None else self.scope_of(selection.user),
-        )
+    def _name(self, user: str | None) -> str:
+        return SITE if user is None else self.names.of_address(user)
 
+    def _conditions(self, selection: Selection) -> list[ColumnElement[bool]]:
+        scopes = () if selection.user is None else self.names.scopes_to_search(selection.user)
+        teacher = selection.teacher and storable(selection.teacher, NAME_LENGTH)
+        return selection._replace(teacher=teacher).conditions(scopes)
 
-def _changes(
-    lessons: Iterable[L], labels: dict[bytes, bool], taught: Taught
-) -> Iterator[tuple[L, bool]]:
-    """The lessons that change `labels`, each with whether it replaces one. Counts the rest."""
-    for lesson in lessons:
-        before = labels.get(lesson.identity)
-        if before == lesson.is_spam:
-            taught.known += 1
-        else:
-            labels[lesson.identity] = lesson.is_spam
-            yield lesson, before is not None
+    def _totals(self, name: str) -> Totals:
+        conditions = Selection(user=name).conditions(self.names.scopes(name))
+        with self.database.reading() as connection:
+            labels = standing_labels(ledger.selected(connection, conditions), self.names)
+        numbers = Counter(labels.get(name, {}).values())
+        return Totals(spam=numbers[True], ham=numbers[False])
 
 
 def _bounded_chunks(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
@@ -244,5 +381,9 @@ def _bounded_chunks(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
     yield chunk
 
 
-def _storable(name: str) -> str:
-    return printable(name)[:_NAME_LENGTH]
+def _is_damaged(packed: bytes) -> bool:
+    try:
+        unpack(packed)
+    except DamagedError:
+        return True
+    return False

@@ -1,7 +1,7 @@
 """Learn what appears in the watched folders.
 
 Only a message that is new in a folder is a lesson, so one that was undone or has expired stays
-away. A label from any other teacher is never replaced.
+away. A person's label is never replaced.
 """
 
 import os
@@ -13,24 +13,17 @@ import msgspec
 
 from spamd.errors import SpamdError, describe
 from spamd.files import replacing
-from spamd.learning.lesson import Lesson, Taught
+from spamd.learning.lesson import WATCHED_FOLDERS, Lesson, Taught, lessons_on
 from spamd.learning.teacher import Teacher
-from spamd.mailboxes.walk import Found, read_messages
+from spamd.logs import log
+from spamd.mailboxes.walk import Found, Skipped, read_messages
 from spamd.settings.schema import Settings
-from spamd.store import ledger
-from spamd.store.database import Database
 
-TEACHER = "watched folders"
-
-
-class Scan(msgspec.Struct):
-    spam: Taught = msgspec.field(default_factory=Taught)
-    ham: Taught = msgspec.field(default_factory=Taught)
-    problems: list[str] = []
+_Seen = dict[str, set[bytes]]  # the messages that each folder held at the last scan
 
 
 def last_changes(settings: Settings) -> list[int]:
-    """Differs from the last call's if a message has come or gone. Reads no file."""
+    """Return times that differ from the last call's if a message has come or gone."""
     moments = []
     for root in settings.learning.watch_spam + settings.learning.watch_ham:
         for place in (str(root), *(folder for folder, _, _ in os.walk(root))):
@@ -39,47 +32,39 @@ def last_changes(settings: Settings) -> list[int]:
     return moments
 
 
-class Watcher:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
-        self._file = settings.state_dir / "watched"
-        self._seen: dict[str, set[bytes]] = {}
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            self._seen = msgspec.msgpack.decode(self._file.read_bytes(), type=dict[str, set[bytes]])
+def scan_folders(teacher: Teacher) -> dict[str, Taught]:
+    """Teach what is new, as one batch for each label. Whatever cannot be read is logged."""
+    file, watched = teacher.settings.state_dir / "watched", teacher.settings.learning
+    seen: _Seen = {}
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        seen = msgspec.msgpack.decode(file.read_bytes(), type=_Seen)
+    results = {}
+    for label, folders in (("spam", watched.watch_spam), ("ham", watched.watch_ham)):
+        lessons = (lesson for folder in folders for lesson in _arrivals(folder, label, seen))
+        results[label] = teacher.teach(lessons, teacher=WATCHED_FOLDERS)
+        for skipped in results[label].skipped:
+            _log_skipped(skipped)
+    with replacing(file) as new:
+        new.write(msgspec.msgpack.encode(seen))
+    return results
 
-    def scan(self) -> Scan:
-        teacher, problems = Teacher(self._settings, self._database), list[str]()
-        spam = self._arrivals(self._settings.learning.watch_spam, True, problems)
-        ham = self._arrivals(self._settings.learning.watch_ham, False, problems)
-        scan = Scan(
-            teacher.teach(spam, teacher=TEACHER), teacher.teach(ham, teacher=TEACHER), problems
-        )
-        with replacing(self._file) as file:
-            file.write(msgspec.msgpack.encode(self._seen))
-        return scan
 
-    def _arrivals(
-        self, folders: tuple[Path, ...], is_spam: bool, problems: list[str]
-    ) -> Iterator[Lesson]:
-        for folder in folders:
-            key = f"{'spam' if is_spam else 'ham'} {folder}"
-            before, present = self._seen.get(key, set()), set()
-            try:
-                messages = read_messages([str(folder)], as_ham=not is_spam)
-            except SpamdError as error:
-                problems.append(describe(error))
-                continue
-            for found in messages:
-                if not isinstance(found, Found):
-                    continue
-                lesson = Lesson.on(found.raw, is_spam)
-                present.add(lesson.identity)
-                if lesson.identity not in before and not self._is_settled(lesson):
-                    yield lesson
-            # A folder that looks empty may only be unmounted or unreadable for now.
-            self._seen[key] = present or before
+def _arrivals(folder: Path, label: str, seen: _Seen) -> Iterator[Lesson]:
+    key = f"{label} {folder}"
+    before, present = seen.get(key, set()), set()
+    try:
+        walk = read_messages([str(folder)], as_ham=label == "ham")
+    except SpamdError as error:
+        log.warning("watching_failed", problem=describe(error))
+        return
+    messages = (found for found in walk if isinstance(found, Found))
+    for lesson in lessons_on(messages, label == "spam", _log_skipped):
+        present.add(lesson.identity)
+        if lesson.identity not in before:
+            yield lesson
+    # A folder that looks empty may only be unmounted or unreadable for now.
+    seen[key] = present or before
 
-    def _is_settled(self, lesson: Lesson) -> bool:
-        with self._database.reading() as connection:
-            return ledger.taught_by_others(connection, TEACHER, lesson.identity)
+
+def _log_skipped(skipped: Skipped) -> None:
+    log.warning("watching_failed", problem=f"skipped {skipped.source}: {skipped.reason}")

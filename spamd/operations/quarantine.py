@@ -16,7 +16,7 @@ from spamd.delivery.relay import Relay
 from spamd.errors import SpamdError, describe
 from spamd.filtering.envelope import user_of
 from spamd.filtering.marks import edits_for_release
-from spamd.learning.queue import queue_lesson
+from spamd.learning.queue import queue_lessons
 from spamd.mail.editing import edit
 from spamd.settings.schema import Settings
 
@@ -72,7 +72,7 @@ def release(settings: Settings, id: str, *, learn: bool = True) -> Release:
             )
     if learn:
         try:
-            queue_lesson(settings, raw, "ham", None, TEACHER)
+            queue_lessons(settings, [raw], "ham", None, TEACHER)
         except OSError as error:
             learn = False
             problems.append(f"{id} is delivered but not learned: {describe(error)}")

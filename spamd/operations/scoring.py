@@ -9,7 +9,7 @@ from spamd.settings.schema import Settings
 
 
 def open_pipeline(settings: Settings) -> Pipeline:
-    """Opens the database only if the snapshot may not be enough, which is rare and slow."""
+    """Return a pipeline. The database is slow to open, so the snapshot serves alone if it can."""
     if settings.state_dir.exists() and not os.access(settings.state_dir, os.R_OK | os.X_OK):
         raise SpamdError(f"{settings.state_dir} is private; run this as its owner or as root")
     pipeline = _published(settings)
@@ -17,13 +17,17 @@ def open_pipeline(settings: Settings) -> Pipeline:
     if pipeline and not settings.database:
         return pipeline
 
-    from spamd.learning.trainer import bring_up_to_date
+    from spamd.learning.teacher import open_teacher
     from spamd.store.database import DatabaseMissing
 
     try:
-        bring_up_to_date(settings, rebuild=True, create=False)
+        with open_teacher(settings) as teacher:
+            if teacher.publisher.checked_state().suits(teacher.tokenizer.fingerprint):
+                teacher.publisher.publish()
+            else:
+                teacher.update_model()
     except DatabaseMissing:
-        pass  # the snapshot is all there is, and without one the filter is untrained
+        pass  # nothing has been taught yet
     except SettingsError:
         raise
     except SpamdError:
@@ -33,7 +37,7 @@ def open_pipeline(settings: Settings) -> Pipeline:
 
 
 def _published(settings: Settings) -> Pipeline | None:
-    """None if the snapshot is lost, damaged or of another tokenizer."""
+    """Return None if the snapshot is lost, damaged or of another tokenizer."""
     try:
         pipeline = Pipeline.open(settings)
     except SnapshotError:

@@ -5,6 +5,7 @@ Every failure is a SettingsError that names the file or variable, the key and th
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -19,6 +20,8 @@ from spamd.sockets import Address
 S = TypeVar("S", bound=Section)
 
 SYSTEM_FILE = Path("/etc/spamd-filter/spamd.yaml")
+SYSTEM_STATE = "/var/lib/spamd-filter"
+_PLACES = re.compile(rb"^state_dir: .+|^local:.*\n(?:\s*#.*\n)* +listen: .+", re.MULTILINE)
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float", "tag:yaml.org,2002:timestamp")
 _REMEDIES: dict[Any, str] = {
     Address: "HOST:PORT, like 127.0.0.1:10025, or unix:PATH",
@@ -47,6 +50,27 @@ def load_settings(file: Path | None) -> Settings:
     except Conflict as error:
         origin = variables.get(error.key) or file or "settings"
         raise SettingsError(f"{origin}: {error.key}: {error}") from None
+
+
+def salvage_settings(file: Path) -> Settings | None:
+    """Take only `state_dir` and `local.listen` from a faulty file, if they lead to a site."""
+    with suppress(SettingsError, OSError):
+        try:
+            given = _read(file)
+        except SettingsError:  # those lines may still be YAML by themselves
+            lines = _PLACES.findall(file.read_bytes())
+            given = {key: value for line in lines for key, value in _parse(line, "").items()}
+        _apply_environment(given)
+        local = given.get("local")
+        usual = SYSTEM_STATE if file == SYSTEM_FILE else "state"
+        kept = {
+            "state_dir": given.get("state_dir") or usual,
+            "local": {"listen": local.get("listen")} if isinstance(local, dict) else {},
+        }
+        with suppress(Conflict):
+            settings = Validator(start=file.parent).section(Settings, kept)
+            return settings if settings.state_dir.is_dir() else None
+    return None
 
 
 class _RepeatedKey(yaml.MarkedYAMLError):

@@ -1,5 +1,6 @@
 """Read and write the token counts, and the record of which messages they include."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -57,7 +58,7 @@ def _pages(database: Database) -> Iterator[Rows]:
         last_id = int(page["id"][-1])
 
 
-def fill_next_table(database: Database, rebuild_id: str, pages: Iterable[Rows]) -> Table:
+def fill_next_table(database: Database, pages: Iterable[Rows]) -> Table:
     """Store a rebuild's rows beside the live ones, under the rebuild lock.
 
     Each page has its own transaction, so that no other writer waits long.
@@ -68,7 +69,7 @@ def fill_next_table(database: Database, rebuild_id: str, pages: Iterable[Rows]) 
         Column(column.name, column.type, nullable=False, primary_key=has_key and column.primary_key)
         for column in tokens.columns
     ]
-    table = Table(_NEXT_PREFIX + rebuild_id, MetaData(), *columns)
+    table = Table(_NEXT_PREFIX + os.urandom(8).hex(), MetaData(), *columns)
     with database.writing() as connection:
         for name in inspect(connection).get_table_names():
             if name.startswith(_NEXT_PREFIX):  # left by a rebuild that was killed

@@ -42,6 +42,7 @@ class DatabaseMissing(DatabaseError):
             f"database {name}: there is none; check --config, state_dir and database, or bring it "
             "back with `spamd restore`. A new site starts with `spamd learn` or `spamd serve`"
         )
+        self.name = name
 
 
 def open_database(settings: Settings, *, create: bool = False, patience: float = 60) -> "Database":

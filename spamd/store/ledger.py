@@ -1,10 +1,14 @@
-"""Add lessons to the ledger, and read the ones that stand."""
+"""Add lessons to the ledger, read the ones that stand, and take them out again.
+
+A lesson's scope is the site, or the name that its user had when they taught it. One user can have
+several such names, so queries for a user take all of their scopes.
+"""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select
 
 from spamd.store.bulk import chunks, insert_rows
 from spamd.store.state import State
@@ -21,16 +25,76 @@ STANDS = ~exists().where(
 
 
 class Entry(NamedTuple):
-    """A lesson as the ledger keeps it."""
+    """A lesson with its text, as the ledger keeps it."""
 
     identity: bytes
     is_spam: bool
     extract: bytes  # packed
+    scope: str
+
+
+class Label(NamedTuple):
+    """A lesson without its text."""
+
+    id: int
+    batch: int
+    scope: str
+    identity: bytes
+    is_spam: bool
+    teacher: str
+
+
+class Batch(NamedTuple):
+    id: int
+    taught_at: float
+    teacher: str
+    user: str | None
+    spam: int
+    ham: int
 
 
 class Totals(NamedTuple):
     spam: int = 0
     ham: int = 0
+
+
+class Selection(NamedTuple):
+    """The lessons that meet every condition given."""
+
+    batches: Sequence[int] = ()
+    teacher: str | None = None
+    user: str | None = None
+    since: float | None = None
+    before: float | None = None
+
+    def conditions(self, scopes: Collection[str]) -> list[ColumnElement[bool]]:
+        """Return the conditions in SQL, given the scopes of the chosen user."""
+        conditions: list[ColumnElement[bool]] = []
+        if self.batches:
+            conditions.append(batches.c.id.in_(self.batches))
+        if self.teacher is not None:
+            conditions.append(batches.c.teacher == self.teacher)
+        if self.user is not None:
+            conditions.append(lessons.c.scope.in_(scopes))
+        if self.since is not None:
+            conditions.append(batches.c.taught_at >= self.since)
+        if self.before is not None:
+            conditions.append(batches.c.taught_at < self.before)
+        return conditions
+
+
+_LABELS = (
+    select(
+        lessons.c.id,
+        lessons.c.batch,
+        lessons.c.scope,
+        lessons.c.identity,
+        lessons.c.is_spam,
+        batches.c.teacher,
+    )
+    .join_from(lessons, batches)
+    .order_by(lessons.c.id)
+)
 
 
 def open_batch(connection: Connection, state: State, teacher: str) -> int:
@@ -44,15 +108,9 @@ def has_batch(connection: Connection, batch: int) -> bool:
 
 
 def append(
-    connection: Connection,
-    state: State,
-    entries: Sequence[Entry],
-    *,
-    batch: int,
-    scope: str,
-    bulk: bool,
+    connection: Connection, state: State, entries: Sequence[Entry], *, batch: int, bulk: bool
 ) -> None:
-    """A message's first extract serves all its lessons."""
+    """Add lessons to a batch. A message's first extract serves all its lessons."""
     extracts = {entry.identity: entry.extract for entry in reversed(entries)}
     for chunk in chunks(list(extracts)):
         stored = select(messages.c.identity).where(messages.c.identity.in_(chunk))
@@ -60,29 +118,77 @@ def append(
             del extracts[identity]
     insert_rows(connection, messages, list(extracts.items()))
     numbered = enumerate(entries, state.last_lesson + 1)
-    rows = [(id, batch, scope, entry.identity, entry.is_spam, bulk) for id, entry in numbered]
+    rows = [(id, batch, entry.scope, entry.identity, entry.is_spam, bulk) for id, entry in numbered]
     insert_rows(connection, lessons, rows)
     state.last_lesson += len(entries)
 
 
-def labels(connection: Connection, scope: str, identities: Iterable[bytes]) -> dict[bytes, bool]:
-    """The labels that stand in `scope` for these messages."""
-    found: dict[bytes, bool] = {}
-    for chunk in chunks(identities):
-        # With the scope in the query, SQLite would choose to read all the lessons of that scope.
-        query = select(lessons.c.scope, lessons.c.identity, lessons.c.is_spam)
-        rows = connection.execute(query.where(lessons.c.identity.in_(chunk)).order_by(lessons.c.id))
-        found |= {row.identity: row.is_spam for row in rows if row.scope == scope}
-    return found
+def remove(connection: Connection, state: State, chosen: Sequence[Label]) -> None:
+    """Delete lessons, with the extracts and batches that only they needed."""
+    for chunk in chunks(lesson.id for lesson in chosen):
+        connection.execute(delete(lessons).where(lessons.c.id.in_(chunk)))
+    for key, reference, values in (
+        (messages.c.identity, lessons.c.identity, {lesson.identity for lesson in chosen}),
+        (batches.c.id, lessons.c.batch, {lesson.batch for lesson in chosen}),
+    ):
+        unused = ~exists().where(reference == key)
+        for part in chunks(values):
+            connection.execute(delete(key.table).where(key.in_(part), unused))
+    state.rebuild_requests += bool(chosen)
 
 
-def all_labels(connection: Connection) -> dict[str, dict[bytes, bool]]:
-    """The labels that stand in each scope."""
-    scopes: dict[str, dict[bytes, bool]] = {SITE: {}}
-    query = select(lessons.c.scope, lessons.c.identity, lessons.c.is_spam).order_by(lessons.c.id)
-    for scope, identity, is_spam in connection.execute(query):
-        scopes.setdefault(scope, {})[identity] = is_spam
-    return scopes
+def on_messages(connection: Connection, identities: Iterable[bytes]) -> list[Label]:
+    """Return everyone's lessons on these messages; each message's are in the order taught."""
+    queries = (_LABELS.where(lessons.c.identity.in_(chunk)) for chunk in chunks(set(identities)))
+    return [Label(*row) for query in queries for row in connection.execute(query)]
+
+
+def selected(connection: Connection, conditions: Sequence[ColumnElement[bool]] = ()) -> list[Label]:
+    """Return the lessons of a selection in the order taught, with those that were replaced."""
+    return [Label(*row) for row in connection.execute(_LABELS.where(*conditions))]
+
+
+def expired(connection: Connection, before: float, site_floor: int, user_floor: int) -> list[Label]:
+    """Return the lessons on messages last labelled `before`, but for each scope's newest."""
+    place = func.row_number().over(
+        partition_by=(lessons.c.scope, lessons.c.is_spam), order_by=lessons.c.id.desc()
+    )
+    ranked = (
+        select(lessons.c.scope, lessons.c.identity, batches.c.taught_at, place.label("place"))
+        .join_from(lessons, batches)
+        .where(STANDS)
+        .subquery()
+    )
+    old = {
+        (row.scope, row.identity)
+        for row in connection.execute(select(ranked).where(ranked.c.taught_at < before))
+        if row.place > (site_floor if row.scope == SITE else user_floor)
+    }
+    # The labels that these replaced go too, or they would stand again.
+    on_old = on_messages(connection, (identity for _, identity in old))
+    return [lesson for lesson in on_old if (lesson.scope, lesson.identity) in old]
+
+
+def list_batches(
+    connection: Connection, conditions: Sequence[ColumnElement[bool]], limit: int | None
+) -> list[Batch]:
+    """Return the batches of a selection, newest first."""
+    query = (
+        select(
+            batches.c.id,
+            batches.c.taught_at,
+            batches.c.teacher,
+            func.nullif(func.min(lessons.c.scope), SITE),
+            func.count().filter(lessons.c.is_spam),
+            func.count().filter(~lessons.c.is_spam),
+        )
+        .join_from(batches, lessons)
+        .where(*conditions)
+        .group_by(batches.c.id)
+        .order_by(batches.c.id.desc())
+        .limit(limit)
+    )
+    return [Batch(*row) for row in connection.execute(query)]
 
 
 def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes, bytes]:
@@ -91,46 +197,41 @@ def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes,
 
 
 def all_extracts(connection: Connection) -> Iterator[tuple[bytes, bytes]]:
-    """Each with its identity, fetched a part at a time."""
+    """Yield each message's identity and extract, fetched a part at a time."""
     rows = connection.execute(select(messages).execution_options(yield_per=1000))
     return ((row.identity, row.extract) for row in rows)
 
 
 def single_site_lessons(connection: Connection, after: int) -> list[Entry]:
-    """Oldest first."""
+    """Return the site's lessons since a given one that were not taught in bulk, oldest first."""
     query = _entries().where(lessons.c.scope == SITE, lessons.c.id > after, ~lessons.c.bulk)
     return [Entry(*row) for row in connection.execute(query.order_by(lessons.c.id))]
 
 
-def latest_of_user(connection: Connection, user: str, limit: int) -> list[Entry]:
-    query = _entries().where(lessons.c.scope == user).order_by(lessons.c.id.desc()).limit(limit)
-    return [Entry(*row) for row in connection.execute(query)]
+def latest_of_user(connection: Connection, scopes: Collection[str], limit: int) -> list[Entry]:
+    query = _entries().where(lessons.c.scope.in_(scopes)).order_by(lessons.c.id.desc()).limit(limit)
+    oldest_first = reversed(connection.execute(query).all())
+    return list({row.identity: Entry(*row) for row in oldest_first}.values())
 
 
-def users_with_single_lessons(connection: Connection, after: int) -> dict[str, int]:
-    """Who has taught one at a time since a given lesson, and their first; the earliest first."""
+def scopes_with_single_lessons(connection: Connection, after: int) -> dict[str, int]:
+    """Return who has taught one at a time since a given lesson, and their first; earliest first."""
     query = select(lessons.c.scope, lessons.c.id).order_by(lessons.c.id)
     query = query.where(lessons.c.id > after, lessons.c.scope != SITE, ~lessons.c.bulk)
     first: dict[str, int] = {}
-    for user, lesson in connection.execute(query):
-        first.setdefault(user, lesson)
+    for scope, lesson in connection.execute(query):
+        first.setdefault(scope, lesson)
     return first
 
 
-def user_totals(connection: Connection, user: str | None = None) -> dict[str, Totals]:
-    """The lessons that stand for every user, or for one."""
+def totals_by_scope(connection: Connection) -> dict[str, Totals]:
+    """Count the lessons that stand in every scope but the site's."""
     spam, ham = func.count().filter(lessons.c.is_spam), func.count().filter(~lessons.c.is_spam)
-    query = select(lessons.c.scope, spam, ham).group_by(lessons.c.scope).order_by(lessons.c.scope)
-    whose = lessons.c.scope > SITE if user is None else lessons.c.scope == user
-    return {row.scope: Totals(*row[1:]) for row in connection.execute(query.where(whose, STANDS))}
+    query = select(lessons.c.scope, spam, ham).group_by(lessons.c.scope)
+    rows = connection.execute(query.where(lessons.c.scope > SITE, STANDS))
+    return {row.scope: Totals(*row[1:]) for row in rows}
 
 
-def taught_by_others(connection: Connection, teacher: str, identity: bytes) -> bool:
-    """Whether anyone but `teacher` has labelled this message for the site."""
-    query = select(lessons.c.scope).join(batches).where(lessons.c.identity == identity)
-    return SITE in connection.scalars(query.where(batches.c.teacher != teacher)).all()
-
-
-def _entries() -> Select[bytes, bool, bytes]:
-    columns = lessons.c.identity, lessons.c.is_spam, messages.c.extract
+def _entries() -> Select[bytes, bool, bytes, str]:
+    columns = lessons.c.identity, lessons.c.is_spam, messages.c.extract, lessons.c.scope
     return select(*columns).join_from(lessons, messages).where(STANDS)

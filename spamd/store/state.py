@@ -15,37 +15,43 @@ from spamd.store import tables
 from spamd.store.database import Database
 
 
+class Rebuild(msgspec.Struct, frozen=True):
+    """What a rebuild saw and made. The time in its summary tells it from any other database's."""
+
+    last_lesson: int = 0
+    ledger_size: int = 0  # lessons that stood
+    summary: Summary = Summary()
+
+
 class State(msgspec.Struct):
     last_batch: int
     last_lesson: int
-    rebuilt_through: int  # the last lesson that the last rebuild saw
     rebuild_requests: int  # changes to the ledger that only a rebuild brings into the model
-    rebuild_id: str  # random, so that no other database's snapshot passes for this one's
-    ledger_size: int  # lessons that stood at the last rebuild
-    retrained_at: float  # when old lessons last expired
-    base_summary: Summary | None  # of the last rebuild
-    summary: Summary | None  # with the single lessons since
+    rebuild: Rebuild  # the last one
+    summary: Summary  # of its model with the single lessons since
 
     @property
     def new_lessons(self) -> int:
-        return self.last_lesson - self.rebuilt_through
+        return self.last_lesson - self.rebuild.last_lesson
 
     def suits(self, fingerprint: str) -> bool:
-        """Whether the token counts, if there are any, are from this tokenizer."""
-        return self.summary is None or self.summary.tokenizer == fingerprint
+        """Say whether the token counts, if there are any, are from this tokenizer."""
+        return self.summary.generation == 0 or self.summary.tokenizer == fingerprint
 
 
-_SUMMARIES = ("base_summary", "summary")
 _READ = select(*(tables.state.c[name] for name in State.__struct_fields__))
 _LOCK = _READ.with_for_update()
 
 
 def read_state(connection: Connection, query: Executable = _READ) -> State:
-    *plain, base_summary, summary = connection.execute(query).one()
-    summaries = (
-        text and msgspec.json.decode(text, type=Summary) for text in (base_summary, summary)
+    last_batch, last_lesson, requests, rebuild, summary = connection.execute(query).one()
+    return State(
+        last_batch,
+        last_lesson,
+        requests,
+        msgspec.json.decode(rebuild or "{}", type=Rebuild),
+        msgspec.json.decode(summary or "{}", type=Summary),
     )
-    return State(*plain, *summaries)
 
 
 def current_state(database: Database) -> State:
@@ -55,12 +61,12 @@ def current_state(database: Database) -> State:
 
 @contextmanager
 def changing(database: Database) -> Iterator[tuple[Connection, State]]:
-    """A transaction under the lock. Changes to the state are saved with it."""
+    """Open a transaction under the lock. Changes to the state are saved with it."""
     with database.writing() as connection:
         state = read_state(connection, _LOCK)
         before = msgspec.structs.asdict(state)
         yield connection, state
         if (values := msgspec.structs.asdict(state)) != before:
-            for name in _SUMMARIES:
-                values[name] = values[name] and msgspec.json.encode(values[name]).decode()
+            for name in ("rebuild", "summary"):
+                values[name] = msgspec.json.encode(values[name]).decode()
             connection.execute(update(tables.state).values(values))

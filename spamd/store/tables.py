@@ -93,11 +93,7 @@ state = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("last_batch", BigInteger, nullable=False),
     Column("last_lesson", BigInteger, nullable=False),
-    Column("rebuilt_through", BigInteger, nullable=False),
     Column("rebuild_requests", BigInteger, nullable=False),
-    Column("rebuild_id", Text, nullable=False),
-    Column("ledger_size", BigInteger, nullable=False),
-    Column("retrained_at", Double, nullable=False),
-    Column("base_summary", Text),
+    Column("rebuild", Text),
     Column("summary", Text),
 )

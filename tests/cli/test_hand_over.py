@@ -83,11 +83,49 @@ def test_finding_no_mail_is_a_failure(server):
     assert b"found no mail" in done.stderr
 
 
-def test_nothing_is_acknowledged_without_a_daemon(site):
+def test_nothing_is_acknowledged_where_there_is_no_site(site):
     done = site.run("learn", "--queue", "--spam", stdin=SPAM, check=False)
 
     assert (done.returncode, done.stdout) == (1, b"")
     assert b"no daemon listens" in done.stderr
+
+
+def test_lesson_waits_for_a_daemon_that_is_down_and_is_in_a_backup(trained_site):
+    trained_site.run("learn", "--queue", "--spam", stdin=SPAM)
+
+    assert trained_site.json("status")[0]["queued"] == 1
+    assert trained_site.json("backup", trained_site.folder / "backup")[0]["lessons"] == 121
+
+
+@pytest.mark.parametrize("typo", ["polcy: {}\n", "policy:\n\tthreshold: 1\n", "workers: tow\n"])
+def test_typo_in_the_settings_loses_no_lesson(server, command, typo):
+    server.reload(local={"teachers": ["nobody"]})
+    user = typo[:5]
+    server.file.write_text(server.file.read_text() + typo)
+
+    done = run_as_nobody(command, "learn", "--queue", "--user", user, "--spam", stdin=SPAM)
+
+    server.configure()
+    assert (done.returncode, b"spamd.yaml" in done.stderr) == (0, True)
+    wait_until(lambda: lessons(server, user) == (1, 0), "the lesson")
+
+
+def test_maildrop_is_closed_to_readers_and_heeds_only_teachers(trained_state):
+    with public_site(trained_state, local={"teachers": ["nobody"]}) as site:
+        command = install_command(site)
+        maildrop = site.serve().folder / "state-maildrop"
+        wait_until(maildrop.exists, "the maildrop")
+        site.stop()
+        assert run_as_nobody(command, "learn", "--user", "a", "--spam", stdin=SPAM).returncode == 0
+        assert run_as_nobody("ls", maildrop).returncode != 0
+
+        site.configure(local={"teachers": ["vmail"]})
+        assert b"may not teach" in run_as_nobody(command, "learn", "--spam", stdin=SPAM).stderr
+        site.serve()
+
+        [refusal] = wait_until(lambda: site.events("lesson_refused"), "the refusal")
+        assert "nobody may not teach" in refusal["problem"]
+        assert (list(maildrop.iterdir()), site.json("users", "list")) == ([], [])
 
 
 def test_acknowledged_lesson_survives_a_kill(trained_site):

@@ -19,10 +19,10 @@ SPAM, HAM = sample.spam(70), sample.ham(70)
 SLOW_START = """
 import os, sys
 from spamd.cli.main import main
-from spamd.learning import trainer
+from spamd.daemon import start
 
 gate = os.dup(0)
-trainer.bring_up_to_date = lambda _: (print(os.getpid(), flush=True), os.read(gate, 1))
+start._publish = lambda _: (print(os.getpid(), flush=True), os.read(gate, 1))
 sys.exit(main())
 """
 

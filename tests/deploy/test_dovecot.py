@@ -101,13 +101,14 @@ def test_throwing_junk_away_teaches_nothing_but_archiving_it_does(server, doveco
     assert lessons(server, "support") == (1, 2)
 
 
-def test_move_succeeds_and_the_failure_is_logged_while_the_daemon_is_down(server, dovecot):
+def test_move_teaches_though_the_daemon_is_down_and_the_settings_have_a_typo(server, dovecot):
     deliver(server, sample.ham(103), "accounts")
     server.stop()
+    server.file.write_text(server.file.read_text() + "policy:\n\tthreshold: 0.9\n")
     try:
         dovecot.move("accounts", "INBOX", "Junk")
     finally:
-        server.serve()
+        server.configure().serve()
 
     assert (len(dovecot.messages("accounts", "Junk")), dovecot.messages("accounts")) == (1, [])
-    wait_until(lambda: "no daemon listens" in dovecot.log, "Dovecot's log")
+    wait_until(lambda: lessons(server, "accounts") == (1, 0), "the lesson")

@@ -10,7 +10,7 @@ from spamd.history.search import Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.settings.schema import PolicySettings, RecipientPolicy
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from tests.support.traffic import archive, remember
 
 HAM, SPAM = sample.ham(100), sample.spam(100)
@@ -18,7 +18,7 @@ HAM, SPAM = sample.ham(100), sample.spam(100)
 
 @pytest.fixture
 def teacher(settings, database):
-    return Teacher(settings, database)
+    return Teacher(settings, database, background=True)
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_correction_by_id_is_the_lesson_that_the_message_itself_gives(settings, 
 
     identity, extract = history.taught_text(id)
 
-    assert Lesson(identity, False, extract).entry(None) == Lesson.on(SPAM, False).entry(None)
+    assert (identity, extract) == ((own := Lesson.on(SPAM, False)).identity, own.extract(None))
 
 
 def test_message_whose_text_was_not_kept_cannot_be_corrected_by_id(settings, history):

@@ -18,7 +18,6 @@ from spamd.history import archivist, recorder
 from spamd.history.search import History, Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
-from spamd.learning.trainer import Trainer
 from spamd.settings.schema import HistorySettings
 from spamd.spool import Spool
 from spamd.store.database import open_database
@@ -91,7 +90,6 @@ def test_deciding_words_stay_as_they_were_at_the_time(trained_site):
 
     with open_database(settings) as database:
         Teacher(settings, database).teach([Lesson.on(SPAM, False)], teacher="test")
-        Trainer(settings, database).catch_up()
         history = History(settings, database)
         assert history.kept(history.entry(id)).clues == then != []
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spamd.learning.lesson import identity_of
-from tests.support.host import HAM, SPAM, Host
+from tests.support.host import HAM, SPAM, Host, identity_of
 
 MESSAGES = SPAM[:4] + HAM[:4]
 messages = st.lists(st.sampled_from(range(len(MESSAGES))), min_size=1, max_size=4)
@@ -33,7 +32,7 @@ class Run:
         taught = self.host.append(**{"spam" if is_spam else "ham": chosen}, user=user)
         # Single lessons for the site are left unrebuilt, so that they pile up.
         if taught.bulk or user:
-            self.host.trainer.catch_up()
+            self.host.teacher.update_model()
         for number in numbers:
             if self.standing().get((user, number)) != is_spam:
                 self.lessons.append((taught.batch, user, number, is_spam))

@@ -8,7 +8,7 @@ from spamd.errors import SpamdError
 from spamd.learning import backup as backup_module
 from spamd.learning.backup import BadBackup, back_up, read_backup, restore, save_backup
 from spamd.processes import ChildFailed, run_in_child
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 
@@ -20,7 +20,7 @@ def backup_of(host):
 
 def restore_to(host, backup, overwrite=False):
     lessons = restore(host.database, read_backup(BytesIO(backup)), overwrite=overwrite)
-    host.trainer.catch_up()
+    host.teacher.update_model()
     return lessons
 
 

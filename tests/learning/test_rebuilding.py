@@ -2,12 +2,11 @@ import pytest
 from sqlalchemy import inspect, update
 
 from spamd.bayes.snapshot import BASE, OVERLAY
-from spamd.learning import rebuilding
-from spamd.learning.lesson import identity_of
+from spamd.learning import model as rebuilding
 from spamd.mail.extract import DamagedError
 from spamd.settings.schema import LearningSettings, ScorerSettings
 from spamd.store import counts, tables
-from tests.support.host import HAM, NEWSLETTERS, SPAM
+from tests.support.host import HAM, NEWSLETTERS, SPAM, identity_of
 
 
 @pytest.fixture
@@ -37,7 +36,7 @@ def test_lessons_during_a_rebuild_are_live_at_once_and_survive_it(host, meanwhil
     def correct():
         host.append(spam=[NEWSLETTERS[0]])
         host.append(spam=[HAM[0]])
-        host.trainer.catch_up_with_singles()
+        host.teacher.update_model(wait=False)
         assert host.decision(NEWSLETTERS[0]).verdict == "spam"
 
     host.train()
@@ -51,11 +50,11 @@ def test_lessons_during_a_rebuild_are_live_at_once_and_survive_it(host, meanwhil
 
 def test_forgetting_during_a_rebuild_asks_for_another(host, meanwhile):
     host.train(10)
-    meanwhile(lambda: host.teacher.forget([identity_of(SPAM[0])]))
+    meanwhile(lambda: host.console.forget([identity_of(SPAM[0])]))
     host.retrain()
     assert host.teacher.status().needs_rebuild
 
-    host.trainer.catch_up()
+    host.teacher.update_model()
 
     assert host.totals() == (9, 10)
     host.assert_counts_match_ledger()
@@ -63,16 +62,16 @@ def test_forgetting_during_a_rebuild_asks_for_another(host, meanwhile):
 
 def test_rebuild_that_dies_leaves_the_old_model_and_the_next_cleans_up(host, monkeypatch):
     rows, probabilities = host.train(10).rows(), host.probabilities()
-    host.append(SPAM[10:20])
+    host.append(SPAM[10:120])
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
         patch.setattr(counts, "mark_counted", lambda *_: 1 / 0)  # after the tables were switched
-        host.trainer.catch_up()
+        host.teacher.update_model()
     assert host.rows().tobytes() == rows.tobytes()
     assert host.probabilities() == probabilities
 
-    host.trainer.catch_up()
-    assert host.totals() == (20, 10)
+    host.teacher.update_model()
+    assert host.totals() == (120, 10)
     assert not [name for name in inspect(host.database.engine).get_table_names() if "next" in name]
 
 
@@ -108,7 +107,7 @@ def test_host_keeps_its_snapshot_when_another_tokenizer_takes_over(
     before = host.probabilities()
 
     new_host(postgres_url, scorer=other_scorer).retrain()
-    host.trainer.publish()
+    host.teacher.publisher.publish()
 
     assert host.probabilities() == before
 
@@ -124,7 +123,7 @@ def test_damaged_snapshot_is_published_again(host, name, damage):
     if damage == "cut":
         file.write_bytes(start)
 
-    host.trainer.publish()
+    host.teacher.publisher.publish()
 
     assert host.probabilities() == before
 
@@ -135,7 +134,7 @@ def test_snapshot_of_another_database_is_replaced(new_host, postgres_url):
     folder = new_host().train(20).settings.state_dir
     moved = new_host(postgres_url, folder)
 
-    moved.trainer.publish()
+    moved.teacher.publisher.publish()
 
     assert moved.probabilities() == elsewhere.probabilities()
 
@@ -149,7 +148,7 @@ def test_snapshot_follows_a_database_that_was_put_back(new_host):
     host.database.close()
     file.write_bytes(copy)
 
-    host.trainer.publish()
+    host.teacher.publisher.publish()
 
     assert host.probabilities() == before
 
@@ -160,7 +159,7 @@ def test_token_limit_prunes_the_snapshot_and_not_the_table(new_host):
     whole = base.stat().st_size
     limits = LearningSettings(token_limit=tokens // 4)
 
-    new_host(folder=host.settings.state_dir, learning=limits).trainer.publish()
+    new_host(folder=host.settings.state_dir, learning=limits).teacher.publisher.publish()
 
     assert base.stat().st_size < whole / 3
     assert len(host.rows()) == tokens

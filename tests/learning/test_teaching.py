@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import event
 
+from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
 from spamd.learning import lesson
+from spamd.mail.extract import pack
+from spamd.mailboxes.walk import Found
 from spamd.settings.schema import LearningSettings
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 
@@ -60,12 +63,12 @@ def test_order_does_not_matter_when_a_folder_holds_one_message(new_host):
 
 
 def test_single_lesson_is_counted_without_a_rebuild(host):
-    rebuild_id = host.train().state.rebuild_id
+    rebuild = host.train().state.rebuild
     before = host.decision(NEWSLETTERS[0]).probability
 
     host.learn(spam=[NEWSLETTERS[0]])
 
-    assert host.state.rebuild_id == rebuild_id
+    assert host.state.rebuild == rebuild
     assert host.decision(NEWSLETTERS[0]).probability > before
     host.assert_counts_match_ledger()
 
@@ -74,7 +77,7 @@ def test_several_lessons_at_once_do_not_wait_for_a_rebuild(host):
     lessons = [lesson.Lesson.on(raw, True) for raw in SPAM[:5]]
 
     with host.database.lock("rebuild"):
-        host.teacher.teach(lessons, teacher="console", at_once=True)
+        host.console.teach(lessons, teacher="console")
 
     assert host.totals() == (5, 0)
 
@@ -145,8 +148,8 @@ def test_undo_by_teacher_and_date(host):
     host.learn(ham=HAM[:4], teacher="postmaster")
     yesterday = time.time() - 86_400
 
-    assert host.teacher.undo(Selection(teacher="cron"), dry_run=True) == 5
-    assert host.teacher.undo(Selection(before=yesterday), dry_run=True) == 2
+    assert host.teacher.undo(Selection(teacher="cron"), dry_run=True).lessons == 5
+    assert host.teacher.undo(Selection(before=yesterday), dry_run=True).lessons == 2
     assert host.undo(teacher="cron", since=yesterday) == 3
     assert host.totals() == (2, 4)
     batches = host.teacher.batches(Selection())
@@ -164,7 +167,7 @@ def test_number_of_an_undone_batch_is_never_used_again(host):
 
 def test_forgotten_text_is_gone_from_the_files(new_host):
     host = new_host().train(30)
-    secret = lesson.Lesson.on(NEWSLETTERS[0], True).entry(None).extract
+    secret = pack(lesson.read_mail(NEWSLETTERS[0]))
 
     def is_on_disk():
         files = [path for path in host.settings.state_dir.rglob("*") if path.is_file()]
@@ -236,7 +239,7 @@ def test_concurrent_teachers_and_retrains_lose_no_count(new_host, database_url, 
         for step in range(8):
             host.learn(spam=[SPAM[step]], ham=HAM[8 * number + step :][:1])
             host.append(spam=[SPAM[10 + 8 * number + step]])
-        host.trainer.catch_up()
+        host.teacher.update_model()
         return host
 
     with ThreadPoolExecutor(3) as pool:
@@ -244,3 +247,31 @@ def test_concurrent_teachers_and_retrains_lose_no_count(new_host, database_url, 
 
     assert host.totals() == (8 + 24, 24)
     host.assert_counts_match_ledger()
+
+
+@pytest.mark.parametrize("step", ["identity", "read_mail"])
+def test_message_that_raises_is_skipped_and_named(new_host, monkeypatch, step):
+    works = getattr(lesson, step)
+    monkeypatch.setattr(lesson, step, lambda raw, *a: 1 / 0 if raw == SPAM[7] else works(raw, *a))
+    found, skipped = [Found(f"{n}.eml", raw) for n, raw in enumerate(SPAM)], []
+
+    lessons = lesson.lessons_on(found, True, skipped.append)
+    taught = new_host().teacher.teach(lessons, teacher="postmaster")
+
+    [(source, reason, _)] = skipped + taught.skipped
+    assert (taught.learned, source) == (199, "7.eml")
+    assert "ZeroDivisionError" in reason
+
+
+def test_message_that_trips_the_tokenizer_stops_no_rebuild(new_host, monkeypatch, capfd):
+    host, works = new_host(), Tokenizer.tokenize_all
+    monkeypatch.setattr(
+        Tokenizer,
+        "tokenize_all",
+        lambda self, mail: 1 / 0 if any("Bulbs" in m.subject for m in mail) else works(self, mail),
+    )
+
+    host.learn([*SPAM[:60], NEWSLETTERS[0]], HAM[:60])
+
+    assert host.decision(SPAM[100]).verdict == "spam"
+    assert "Bulbs and roses" in capfd.readouterr().err

@@ -1,9 +1,13 @@
 import shutil
+import tracemalloc
 
 import pytest
 
 from spamd.bayes.personal import Layers
 from spamd.errors import SpamdError
+from spamd.filtering.envelope import Envelope
+from spamd.filtering.pipeline import Pipeline
+from spamd.settings.schema import UserSettings
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 SALES, SUPPORT = "sales@example.com", "support@example.com"
@@ -78,7 +82,6 @@ def test_deleted_user_leaves_no_lesson_and_no_layer(host):
     host.learn(spam=NEWSLETTERS[:3], ham=HAM[100:102], user=SALES)
 
     assert host.teacher.delete_user("Sales@example.com") == (5, 0)
-    host.trainer.catch_up()
 
     assert Layers(host.settings.layers_dir).get(SALES) is None
     assert host.probabilities(SALES) == before
@@ -93,8 +96,8 @@ def test_every_host_computes_the_same_layers(new_host, postgres_url):
         first.append(spam=[NEWSLETTERS[0]], user=f"user{number}")
     first.append(spam=[NEWSLETTERS[2]], user=SALES)
 
-    first.trainer.publish()
-    late.trainer.publish()
+    first.teacher.publisher.publish()
+    late.teacher.publisher.publish()
 
     assert first.probabilities(SALES) == late.probabilities(SALES) != late.probabilities()
     assert all(late.decision(NEWSLETTERS[0], f"user{n}").rule.name == "personal" for n in range(25))
@@ -106,6 +109,49 @@ def test_lost_layers_are_made_again(new_host):
     before = host.probabilities(SALES)
     shutil.rmtree(host.settings.layers_dir)
 
-    host.trainer.publish()
+    host.teacher.publisher.publish()
 
     assert host.probabilities(SALES) == before
+
+
+def test_earlier_lessons_follow_their_user_when_the_domain_becomes_local(host, new_host):
+    host.train().learn(spam=NEWSLETTERS[:3], user=SALES)
+    users = UserSettings(local_domains=("Example.com",))
+    later = new_host(host.settings.database, host.settings.state_dir, users=users)
+
+    later.teacher.update_model()
+    assert len(Layers(later.settings.layers_dir).get("sales").sketches) == 3
+    taught = later.learn(spam=NEWSLETTERS[:1], ham=NEWSLETTERS[1:2], user="sales")
+    assert (taught.known, taught.relabelled) == (1, 1)
+    assert later.teacher.users() == {"sales": (2, 1)}
+    assert host.teacher.users()[SALES] == (3, 0)  # so a wrong setting can be taken back
+
+    assert later.teacher.delete_user(SALES) == (4, 0)
+    assert list(later.labels()) == [""]
+
+
+def test_user_can_be_deleted_by_a_name_that_a_new_delimiter_would_cut(new_host):
+    host = new_host()
+    host.learn(spam=SPAM[:2], user="sales-north@example.com")
+    later = new_host(folder=host.settings.state_dir, users=UserSettings(detail_delimiters="-"))
+
+    assert later.teacher.delete_user("sales-north@example.com") == (2, 0)
+
+
+def test_message_to_many_users_holds_one_layer_at_a_time(new_host):
+    host = new_host().train()
+    host.learn(spam=SPAM[60:190], ham=HAM[60:190], user=SALES)
+    layers, users = Layers(host.settings.layers_dir), [f"user{n}" for n in range(100)]
+    layer = layers.get(SALES)
+    for user in users:
+        layers.write(user, layer)
+    pipeline = Pipeline.open(host.settings)
+
+    tracemalloc.start()
+    try:
+        pipeline.screen(SPAM[100], Envelope(recipients=users))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert layer.sketches.nbytes < peak < 10 * layer.sketches.nbytes

@@ -1,6 +1,8 @@
 import pytest
 
-from spamd.learning.watching import TEACHER, Watcher, last_changes
+from spamd.learning import lesson
+from spamd.learning.lesson import WATCHED_FOLDERS
+from spamd.learning.watching import last_changes, scan_folders
 from spamd.settings.schema import LearningSettings
 from tests.support.host import HAM, SPAM
 
@@ -26,9 +28,7 @@ def host(new_host, junk, inbox):
 
 
 def scan(host):
-    found = Watcher(host.settings, host.database).scan()
-    host.trainer.catch_up()
-    return found
+    return scan_folders(host.teacher)
 
 
 def test_move_between_watched_folders_relabels_and_a_move_back_reverses_it(host, junk, inbox):
@@ -52,7 +52,7 @@ def test_persons_label_wins_when_the_mail_turns_up_in_a_watched_folder(host):
 
 def test_undone_lessons_stay_away_while_the_mail_stays_put(host, junk):
     scan(host)
-    host.undo(teacher=TEACHER)
+    host.undo(teacher=WATCHED_FOLDERS)
     (junk / "new.eml").write_bytes(SPAM[5])
 
     scan(host)
@@ -66,15 +66,16 @@ def test_message_in_both_folders_does_not_flip_at_every_scan(host, inbox):
 
     again = scan(host)
 
-    assert (again.spam.batch, again.ham.batch) == (None, None)
+    assert (again["spam"].batch, again["ham"].batch) == (None, None)
 
 
-def test_folder_that_is_away_for_a_while_is_reported_and_not_learned_again(host, junk):
+def test_folder_that_is_away_for_a_while_is_reported_and_not_learned_again(host, junk, capfd):
     scan(host)
-    host.undo(teacher=TEACHER)
+    host.undo(teacher=WATCHED_FOLDERS)
     away = junk.rename(junk.with_name("away"))
 
-    assert str(junk) in scan(host).problems[0]
+    scan(host)
+    assert str(junk) in capfd.readouterr().err
     away.rename(junk)
     scan(host)
     assert host.totals() == (0, 0)
@@ -88,3 +89,13 @@ def test_new_mail_in_a_subfolder_is_noticed_without_reading_any(host, junk):
     (junk / "old" / "new.eml").write_bytes(SPAM[5])
 
     assert last_changes(host.settings) != before
+
+
+def test_message_that_raises_is_named_and_the_rest_is_learned(host, monkeypatch, capfd):
+    works = lesson.read_mail
+    monkeypatch.setattr(lesson, "read_mail", lambda raw, _: 1 / 0 if raw == HAM[0] else works(raw))
+
+    scan(host)
+
+    assert host.totals() == (2, 1)
+    assert "ham0.eml" in capfd.readouterr().err

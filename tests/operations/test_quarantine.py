@@ -151,7 +151,7 @@ def test_release_teaches_ham_unless_told_otherwise(site, next_hop):
     ]
 
     [lesson] = map(read_queued, Spool(site.settings.lesson_spool).entries())
-    assert (lesson.raw, lesson.label) == (SPAM, "ham")
+    assert (lesson.messages, lesson.label) == ([SPAM], "ham")
 
 
 def test_daemon_learns_what_is_released(site):

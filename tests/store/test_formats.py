@@ -10,7 +10,7 @@ from sqlalchemy import MetaData, create_engine, func, insert, select
 from spamd.history import tables
 from spamd.learning.backup import read_backup, restore
 from spamd.store.database import migrate, revisions
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from tests.store.make_format import FORMATS
 from tests.support.host import HAM, SPAM, Host
 from tests.support.postgres import database_url, postgres, postgres_url  # noqa: F401
@@ -41,7 +41,7 @@ def assert_training_is_whole(host):
     assert host.totals("sales@example.com") == (2, 0)
     batches = host.teacher.batches(Selection())
     assert [batch.teacher for batch in batches] == ["mistake", "dovecot", "postmaster"]
-    host.trainer.catch_up()
+    host.teacher.update_model()
     assert host.undo(teacher="mistake") == 1
     assert host.learn(SPAM[:3], HAM[:3]).known == 6
     assert host.decision(SPAM[1]).probability > 0.5 > host.decision(HAM[1]).probability

@@ -10,14 +10,14 @@ from spamd.bayes.tokenizer import Tokenizer
 from spamd.demo import sample
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
-from spamd.learning.lesson import Lesson, identity_of
+from spamd.learning.lesson import Lesson
+from spamd.learning.model import standing_labels
 from spamd.learning.teacher import DAY, Teacher
-from spamd.learning.trainer import Trainer
 from spamd.mail.extract import unpack
 from spamd.settings.schema import Settings
 from spamd.store import counts, ledger, tables
 from spamd.store.database import open_database
-from spamd.store.removal import Selection
+from spamd.store.ledger import Selection
 from spamd.store.state import current_state
 
 SPAM = [sample.spam(n) for n in range(200)]
@@ -31,6 +31,14 @@ NEWSLETTERS = [
 ]
 
 
+def lessons(spam=(), ham=()):
+    return [Lesson.on(raw, True) for raw in spam] + [Lesson.on(raw, False) for raw in ham]
+
+
+def identity_of(raw):
+    return Lesson.on(raw, True).identity
+
+
 class Host:
     """`learn`, `forget` and `undo` do what the commands do."""
 
@@ -38,7 +46,7 @@ class Host:
         self.settings = Settings(state_dir=folder, database=database_url, **sections)
         self.database = open_database(self.settings, create=True)
         self.teacher = Teacher(self.settings, self.database)
-        self.trainer = Trainer(self.settings, self.database)
+        self.console = Teacher(self.settings, self.database, background=True)
 
     def __enter__(self):
         return self
@@ -48,32 +56,23 @@ class Host:
 
     def append(self, spam=(), ham=(), user=None, teacher="postmaster"):
         """Only the ledger's part of learning."""
-        lessons = [Lesson.on(raw, True) for raw in spam] + [Lesson.on(raw, False) for raw in ham]
-        return self.teacher.teach(lessons, teacher=teacher, user=user)
+        return self.console.teach(lessons(spam, ham), teacher=teacher, user=user)
 
     def learn(self, spam=(), ham=(), user=None, teacher="postmaster"):
-        taught = self.append(spam, ham, user, teacher)
-        self.trainer.catch_up()
-        return taught
+        return self.teacher.teach(lessons(spam, ham), teacher=teacher, user=user)
 
     def train(self, lessons=60):
         self.learn(SPAM[:lessons], HAM[:lessons])
         return self
 
     def forget(self, *messages, user=None):
-        forgotten = self.teacher.forget(map(identity_of, messages), user=user)
-        self.trainer.catch_up()
-        return forgotten
+        return self.teacher.forget(map(identity_of, messages), user=user)
 
     def undo(self, **selection):
-        forgotten = self.teacher.undo(Selection(**selection))
-        self.trainer.catch_up()
-        return forgotten
+        return self.teacher.undo(Selection(**selection)).lessons
 
     def retrain(self):
-        expired = self.trainer.expire()
-        self.trainer.publish(self.trainer.rebuild(always=True))
-        return expired
+        return self.teacher.retrain()
 
     def age_lessons(self, days):
         taught_at = tables.batches.c.taught_at
@@ -98,7 +97,7 @@ class Host:
 
     def labels(self):
         with self.database.reading() as connection:
-            return ledger.all_labels(connection)
+            return standing_labels(ledger.selected(connection), self.teacher.names)
 
     def rows(self):
         base = counts.base_rows(self.database)

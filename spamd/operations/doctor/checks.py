@@ -19,13 +19,14 @@ from spamd.bayes.model import Summary
 from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError, describe
+from spamd.learning.teacher import open_teacher
 from spamd.operations.doctor import network, postfix
 from spamd.operations.doctor.findings import Finding, Findings, error, warning
 from spamd.operations.doctor.postconf import find_postconf
 from spamd.settings.loading import load_settings
 from spamd.settings.schema import MIB, Settings
 from spamd.spool import Spool
-from spamd.store.database import DatabaseMissing, open_database
+from spamd.store.database import DatabaseMissing
 from spamd.text import counted
 
 Check = Callable[[Settings], Findings]
@@ -174,8 +175,11 @@ def check_disk(settings: Settings) -> Findings:
 
 
 def check_database(settings: Settings) -> Findings:
-    with suppress(DatabaseMissing):  # as on a new site
-        open_database(settings, patience=DATABASE_PATIENCE_SECONDS).close()
+    with (
+        suppress(DatabaseMissing),  # as on a new site; one with a model gets another error
+        open_teacher(settings, patience=DATABASE_PATIENCE_SECONDS) as teacher,
+    ):
+        teacher.publisher.checked_state()
     yield from ()
 
 

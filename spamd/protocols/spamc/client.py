@@ -11,7 +11,11 @@ _STATUS = re.compile(rb"SPAMD/\S+ (\d+) (.*)\r\n")
 _LENGTH = re.compile(rb"Content-length: (\d+)\r\n")
 
 
-class NoDaemon(SpamdError):
+class NoAnswer(SpamdError):
+    """The daemon neither did what was asked nor refused it."""
+
+
+class NoDaemon(NoAnswer):
     """Nothing that this user can reach listens on the local socket."""
 
 
@@ -47,7 +51,7 @@ def _ask(
     if status and int(status[1]):
         raise SpamdError(f"the daemon refused: {status[2].decode(errors='replace')}")
     if not (status and empty_line):
-        raise SpamdError("the daemon hung up without an answer; see its log")
+        raise NoAnswer("the daemon hung up without an answer; see its log")
     return head + empty_line, body
 
 
@@ -72,7 +76,5 @@ def _exchange(settings: Settings, head: bytes, raw: bytes) -> bytes:
                 while chunk := connection.recv(1024 * 1024):
                     chunks.append(chunk)
         except OSError as error:
-            raise SpamdError(
-                f"no answer from the daemon ({describe(error)}); see its log"
-            ) from None
+            raise NoAnswer(f"no answer from the daemon ({describe(error)}); see its log") from None
     return b"".join(chunks)

@@ -1,0 +1,147 @@
+"""Say which local users may teach, and take their lessons when the daemon cannot.
+
+A mail user cannot enter the state folder. While the daemon is down, or the settings have a fault,
+they leave lessons in the maildrop beside it. As in Postfix's folder of that name, anyone may write
+there, only the daemon may list it, and a file's owner proves who wrote it. A file's name is its
+secret, and it becomes readable once it is whole.
+"""
+
+import grp
+import os
+import pwd
+import secrets
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from spamd.errors import SpamdError, describe
+from spamd.logs import log
+from spamd.settings.schema import Settings
+from spamd.spool import Spool
+
+Label = Literal["spam", "ham"]
+_Queue = Callable[[list[bytes], Label | None, str | None, str], None]
+
+GROUP_PREFIX = "group:"
+_WHOLE = 0o644
+_ABANDONED_SECONDS = 3600
+
+
+class NotATeacher(SpamdError):
+    """This local user may not teach, or not in that name."""
+
+
+class _Dropped(msgspec.Struct):
+    raw: bytes
+    label: Label | None
+    user: str | None
+    teacher: str | None
+
+
+def local_teacher(uid: int, claimed: str | None, settings: Settings) -> str:
+    """Return the login of a local user who may teach. Virtual mail users may have only a number.
+
+    Only those who could write to the ledger anyway may sign with another name.
+    """
+    login, *_ = names = _names(uid)
+    if uid in (0, settings.state_dir.stat().st_uid):
+        return claimed or login
+    if set(names).isdisjoint(settings.local.teachers):
+        raise NotATeacher(f"user {login} may not teach; add it to local.teachers")
+    if claimed not in (None, login):
+        raise NotATeacher(f"user {login} teaches under that name; leave out --teacher")
+    return login
+
+
+def make_maildrop(settings: Settings) -> None:
+    """Make the folder if there is anyone to use it. Under systemd, the unit has done so."""
+    if settings.local.teachers:
+        with suppress(OSError):  # it is there, or doctor says how to make it
+            (folder := _folder(settings)).mkdir(0o700)
+            os.chown(folder, settings.state_dir.stat().st_uid, -1)
+            folder.chmod(0o1733)
+
+
+def find_maildrop(settings: Settings) -> Path | None:
+    """Return the folder, if it is there and is the daemon's own."""
+    with suppress(OSError):
+        status = (folder := _folder(settings)).lstat()
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == settings.state_dir.stat().st_uid:
+            return folder
+    return None
+
+
+def leave_lesson(
+    settings: Settings, raw: bytes, label: Label | None, user: str | None, teacher: str | None
+) -> bool:
+    """Leave a lesson for the daemon to find. Returns False if there is no place for it."""
+    if not (folder := find_maildrop(settings)):
+        return False
+    local_teacher(os.geteuid(), teacher, settings)  # a refusal is of more use now than later
+    path = folder / f"{time.time_ns():016x}{secrets.token_hex(16)}"
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(msgspec.msgpack.encode(_Dropped(raw, label, user, teacher)))
+        file.flush()
+        os.fchmod(file.fileno(), _WHOLE)
+        os.fsync(file.fileno())
+    return True
+
+
+def empty_maildrop(settings: Settings, queue: _Queue, seconds: float) -> None:
+    """Pass the lessons of those who may teach to `queue`, for as long as it has room."""
+    if not (folder := find_maildrop(settings)):
+        return
+    deadline = time.monotonic() + seconds
+    for path in Spool(folder).entries():
+        try:
+            _pass_on(path, settings, queue)
+        except OSError:  # the queue is full, or another process was quicker
+            return
+        except Exception as error:
+            with suppress(OSError):  # a folder stays, and is passed over
+                path.unlink()
+                log.error("lesson_refused", problem=describe(error), file=path)
+        if time.monotonic() > deadline:
+            return
+
+
+def _pass_on(path: Path, settings: Settings, queue: _Queue) -> None:
+    status = path.lstat()
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        raise SpamdError("it is not a plain file")
+    if stat.S_IMODE(status.st_mode) != _WHOLE:
+        if abs(time.time() - status.st_mtime) > _ABANDONED_SECONDS:
+            raise SpamdError("its writer never finished it")
+        return
+    local_teacher(status.st_uid, None, settings)  # before a byte of it is read
+    # Its owner could have put something else in its place by now.
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if not os.path.samestat(status, os.fstat(file.fileno())):
+            return
+        data = file.read(2 * settings.limits.message_bytes)
+    dropped = msgspec.msgpack.decode(data, type=_Dropped)
+    teacher = local_teacher(status.st_uid, dropped.teacher, settings)
+    queue([dropped.raw], dropped.label, dropped.user, teacher)
+    path.unlink()
+
+
+def _folder(settings: Settings) -> Path:
+    return settings.state_dir.with_name(f"{settings.state_dir.name}-maildrop")
+
+
+def _names(uid: int) -> list[str]:
+    """Return the names by which `local.teachers` may list a user, their login first."""
+    try:
+        account = pwd.getpwuid(uid)
+    except KeyError:
+        return [str(uid)]
+    names = [account.pw_name, str(uid)]
+    for gid in os.getgrouplist(account.pw_name, account.pw_gid):
+        with suppress(KeyError):
+            names.append(GROUP_PREFIX + grp.getgrgid(gid).gr_name)
+    return names
