@@ -6,27 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from spamd.text import printable
 
-_encode = json.JSONEncoder(default=str, check_circular=False).encode
-
 
 def say(line: str = "") -> None:
-    _write(printable(line))
+    print(printable(line))
 
 
 def say_json(record: Mapping[str, object]) -> None:
-    _write(_encode(record))
+    print(json.dumps(record, default=str))
 
 
 def say_table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     lines = [list(heading), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        _write((indent + "  ".join(map(str.ljust, line, widths))).rstrip())
+        print((indent + "  ".join(map(str.ljust, line, widths))).rstrip())
 
 
 def warn(line: str) -> None:
     print(f"spamd: {printable(line)}", file=sys.stderr)
-
-
-def _write(line: str) -> None:
-    sys.stdout.write(line + "\n")

@@ -58,7 +58,11 @@ class Child:
         self.slot.beat()
         self._started_at = time.monotonic()
         # An orphaned worker finishes its mail. The others have nothing that a kill could lose.
-        self.pid = fork(self._run, signal.SIGTERM if self.name == "worker" else signal.SIGKILL)
+        try:
+            self.pid = fork(self._run, signal.SIGTERM if self.name == "worker" else signal.SIGKILL)
+            log.info("started", process=self.name, pid=self.pid)
+        except OSError as error:
+            log.error("failed", process=self.name, problem=describe(error))
 
     def signal(self, number: int) -> None:
         if self.pid:
@@ -107,11 +111,12 @@ class Supervisor:
             self._children.append(self._child("web", shared.web, web.run, ["http"]))
 
     def run(self) -> None:
-        _allow_many_connections()
+        _, most_connections = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_connections, most_connections))
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         gc.freeze()  # or each child's collector would copy the 12 MB of objects that they share
         for child in self._children:
-            self._start(child)
+            child.start()
         try:
             while True:
                 received = signal.sigtimedwait(SIGNALS, 0.25 if self._ready else 0.02)
@@ -140,20 +145,12 @@ class Supervisor:
 
         return Child(name, slot, work)
 
-    def _start(self, child: Child) -> None:
-        try:
-            child.start()
-        except OSError as error:
-            log.error("failed", process=child.name, problem=describe(error))
-        else:
-            log.info("started", process=child.name, pid=child.pid)
-
     def _check(self, child: Child) -> None:
         if (code := child.reap()) is not None:
             self._note_death(child, code)
         if child.is_due:
             metrics.RESTARTS[child.name].inc()
-            self._start(child)
+            child.start()
         elif child.silent_for > self._heartbeat_limit(child):
             log.error("stuck", process=child.name, pid=child.pid)
             child.signal(signal.SIGKILL)
@@ -211,11 +208,6 @@ class Supervisor:
                     child.signal(signal.SIGKILL)
             signal.sigtimedwait({signal.SIGCHLD}, 0.1)
         log.info("stopped")
-
-
-def _allow_many_connections() -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _reloaded(file: Path | None, running: Settings) -> Settings:

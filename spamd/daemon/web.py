@@ -9,7 +9,8 @@ from contextlib import suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
-from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import InfoMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
@@ -97,49 +98,41 @@ class Gauges(Collector):
         yield InfoMetricFamily(
             "spamd_build", "The running version.", {"version": current_version()}
         )
-        yield from self._model()
-        yield from self._work()
-
-    def _model(self) -> Iterator[Metric]:
+        settings = self._shared.settings
         with suppress(SnapshotError):  # the workers report it, and keep the same last good model
             self._snapshot.refresh()
         summary = self._snapshot.model.summary if self._snapshot.model else Summary()
-        lessons = GaugeMetricFamily(
-            "spamd_training_messages", "Lessons in the site's model.", labels=["label"]
-        )
+        lessons = Gauge("spamd_training_messages", "Lessons in the site's model.", labels=["label"])
         lessons.add_metric(["spam"], summary.spam)
         lessons.add_metric(["ham"], summary.ham)
         yield lessons
-        minimum = self._shared.settings.scorer.minimum_lessons
-        yield GaugeMetricFamily(
+        minimum = settings.scorer.minimum_lessons
+        yield Gauge(
             "spamd_trained",
             "1 if there are enough lessons of both kinds to give verdicts.",
             Lacking.of(summary.spam, summary.ham, minimum).is_trained,
         )
-        yield GaugeMetricFamily("spamd_model_tokens", "Tokens in the model.", summary.tokens)
-        yield GaugeMetricFamily(
+        yield Gauge("spamd_model_tokens", "Tokens in the model.", summary.tokens)
+        yield Gauge(
             "spamd_model_updated_timestamp_seconds",
             "When the model in use last changed.",
             summary.updated_at,
         )
-
-    def _work(self) -> Iterator[Metric]:
-        settings = self._shared.settings
-        yield GaugeMetricFamily(
+        yield Gauge(
             "spamd_workers_ready",
             "Workers that take mail.",
             sum(slot.ready for slot in self._shared.workers),
         )
-        yield GaugeMetricFamily(
+        yield Gauge(
             "spamd_learn_queue_messages",
             "Lessons that wait for the learner.",
             len(Spool(settings.lesson_spool)),
         )
-        yield GaugeMetricFamily(
+        yield Gauge(
             "spamd_learner_success_timestamp_seconds",
             "When the learner last finished a round without a fault.",
             self._shared.learner_succeeded_at.value,
         )
         messages, size = Quarantine(settings).usage()
-        yield GaugeMetricFamily("spamd_quarantine_messages", "Messages in quarantine.", messages)
-        yield GaugeMetricFamily("spamd_quarantine_bytes", "Size of the quarantine.", size)
+        yield Gauge("spamd_quarantine_messages", "Messages in quarantine.", messages)
+        yield Gauge("spamd_quarantine_bytes", "Size of the quarantine.", size)
