@@ -15,13 +15,8 @@ _PATH = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"\+([0-9A-F]{2})")
-_NEEDED_EXTENSION = {
-    "RET": "DSN",
-    "ENVID": "DSN",
-    "NOTIFY": "DSN",
-    "ORCPT": "DSN",
-    "SMTPUTF8": "SMTPUTF8",
-}
+_NEEDED_EXTENSION = dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN")
+_NEEDED_EXTENSION["SMTPUTF8"] = "SMTPUTF8"
 
 
 def address_in(command: str) -> str | None:
@@ -30,15 +25,9 @@ def address_in(command: str) -> str | None:
     return found and (found["bare"] or found["inside"])
 
 
-def fitted(commands: list[str], extensions: Container[str]) -> list[str]:
-    """Without the parameters that a server with only these extensions must refuse."""
-    if "DSN" in extensions and "SMTPUTF8" in extensions:
-        return commands
-    return [_fitted(command, extensions) for command in commands]
-
-
-def _fitted(command: str, extensions: Container[str]) -> str:
-    if not (path := _PATH.match(command)):
+def fitted(command: str, extensions: Container[str]) -> str:
+    """Return the command without parameters that a server with these extensions must refuse."""
+    if ("DSN" in extensions and "SMTPUTF8" in extensions) or not (path := _PATH.match(command)):
         return command
     given = command[path.end() :].split()
     needs = [_NEEDED_EXTENSION.get(word.partition("=")[0].upper()) for word in given]
@@ -69,4 +58,4 @@ def xforward_value(attributes: Mapping[str, str], name: str) -> str | None:
     value = attributes.get(name)
     if not value or value.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]"):
         return None
-    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value) if "+" in value else value
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Literal, cast
 
 from spamd.delivery.alarm import Alarm
+from spamd.delivery.commands import fitted
 from spamd.delivery.framing import encode_data
 
 Failure = Literal["unreachable", "dropped", "timeout", "temporary", "loop"]
@@ -82,7 +83,8 @@ class Connection(asyncio.Protocol):
             self.abort()  # the only way out of DATA
         if len(commands) > 1 and "PIPELINING" not in self.extensions:
             return [(await self.ask([command], deadline))[0] for command in commands]
-        wire = ("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape")
+        text = "".join(f"{fitted(command, self.extensions)}\r\n" for command in commands)
+        wire = text.encode(errors="surrogateescape")
         replies = await self._exchange(wire, len(commands), deadline)
         self.awaits_content = replies[-1].startswith("354")
         return replies
@@ -94,7 +96,9 @@ class Connection(asyncio.Protocol):
         self.awaits_content = False
         for wire, is_last in encode_data(parts):
             if not is_last:
-                await self._write_piece(wire, deadline)
+                self._write(wire, deadline)
+                # Other sessions get a turn between the pieces of a huge message.
+                await (self._expect(0) if self._is_congested else asyncio.sleep(0))
         return await self._exchange(wire, replies, deadline)
 
     def rest(self, seconds: float) -> None:
@@ -120,11 +124,6 @@ class Connection(asyncio.Protocol):
         if self._expected:
             raise RelayError(*self._ending, self._replies)
         return self._replies
-
-    async def _write_piece(self, wire: bytes, deadline: float) -> None:
-        self._write(wire, deadline)
-        # Other sessions get a turn between the pieces of a huge message.
-        await (self._expect(0) if self._is_congested else asyncio.sleep(0))
 
     def _write(self, wire: bytes, deadline: float) -> None:
         if monotonic() > deadline:

@@ -6,7 +6,7 @@ gone out that does no harm, so the envelope is repeated, once, on a new one.
 
 from collections.abc import Iterable, Mapping
 
-from spamd.delivery.commands import fitted, xclient_command, xforward_commands, xforward_value
+from spamd.delivery.commands import xclient_command, xforward_commands, xforward_value
 from spamd.delivery.connection import Connection, Refused, RelayError, Reply
 from spamd.delivery.next_hop import NextHop
 
@@ -88,7 +88,7 @@ class Relay:
         self._connection = connection
         try:
             if self._is_begun:
-                return await connection.ask(fitted(commands, connection.extensions), deadline)
+                return await connection.ask(commands, deadline)
             return await self._begin(connection, commands, deadline)
         except BaseException as error:
             connection.abort()
@@ -106,7 +106,7 @@ class Relay:
         preamble += xforward_commands(self.xforward, connection.extensions.get("XFORWARD", ()))
         connection.needs_reset = True
         connection.transactions += 1
-        envelope = fitted([self.mail, *self.recipients, *commands], connection.extensions)
+        envelope = [self.mail, *self.recipients, *commands]
         heard = await connection.ask(preamble + envelope, deadline)
         if preamble[:1] == ["RSET"] and not heard[0].ok:  # the last envelope may still stand
             raise RelayError("dropped", f"answered RSET with {heard[0]}")

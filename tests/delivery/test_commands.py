@@ -24,8 +24,8 @@ def test_address_is_found_however_it_is_spelled(command, address):
 def test_only_parameters_are_dropped_for_a_server_that_lacks_their_extension():
     command = 'MAIL FROM:<"a RET=FULL"@example.org> ret=HDRS BODY=8BITMIME SMTPUTF8'
 
-    assert fitted([command], {"DSN"}) == [command.removesuffix(" SMTPUTF8")]
-    assert fitted([command], {"SMTPUTF8"}) == [command.replace(" ret=HDRS", "")]
+    assert fitted(command, {"DSN"}) == command.removesuffix(" SMTPUTF8")
+    assert fitted(command, {"SMTPUTF8"}) == command.replace(" ret=HDRS", "")
 
 
 def test_xforward_holds_only_what_is_offered_in_lines_that_fit():

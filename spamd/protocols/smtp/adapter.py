@@ -67,8 +67,7 @@ class SmtpSession(Wire):
         return await self._reply(OK)
 
     async def smtp_MAIL(self, arg: str | None) -> None:
-        if self._transaction:
-            await self._relay_batch()  # an earlier MAIL may yet fail
+        await self._relay_batch()  # an earlier MAIL may yet fail
         command = f"MAIL {arg}"
         if not self._client_name:
             await self._reply(f"503 5.5.1 Send {self.verbs[0]} first")
@@ -82,12 +81,12 @@ class SmtpSession(Wire):
             await self._end_command()
 
     async def smtp_RCPT(self, arg: str | None) -> None:
-        command = f"RCPT {arg}"
+        command, most_recipients = f"RCPT {arg}", self.service.settings.limits.recipients
         if not self._transaction:
             await self._reply(self._deferral or "503 5.5.1 Send MAIL first")
         elif not address_in(command) or _CONTROL.search(command):
             await self._reply("501 5.5.4 Syntax: RCPT TO:<address>")
-        elif self._transaction.accepted + len(self._batch or ()) >= self._most_recipients:
+        elif self._transaction.accepted + len(self._batch or ()) >= most_recipients:
             await self._reply(TOO_MANY_RECIPIENTS)
         else:
             self._batch = self._batch or []
@@ -150,10 +149,6 @@ class SmtpSession(Wire):
     def session_ended(self) -> None:
         self._end_transaction()
 
-    @property
-    def _most_recipients(self) -> int:
-        return self.service.settings.limits.recipients
-
     def _final(self, replies: list[Reply]) -> list[Reply]:
         """SMTP has one reply to the final dot. By now all recipients have fared alike."""
         return replies[:1]
@@ -167,15 +162,13 @@ class SmtpSession(Wire):
         return await self._reply(reply)
 
     async def _reply(self, *replies: str) -> None:
-        if self._batch is not None:
-            await self._relay_batch()
+        await self._relay_batch()
         self.answer(*replies)
         await self._end_command()
 
     async def _end_command(self) -> None:
         if not self.batch_goes_on():
-            if self._batch is not None:
-                await self._relay_batch()
+            await self._relay_batch()
             await self.flush()
         if self._is_winding_down and not self._transaction:
             self.hang_up(SHUTTING_DOWN)

@@ -71,8 +71,6 @@ class Answers:
 
     def passed_on(self, replies: Sequence[Reply]) -> list[Reply]:
         """The next hop's answers for some recipients, as the client may hear them."""
-        if max(replies, default="") < "3":  # all is well
-            return list(replies)
         # Only the mailbox server knows that a user is unknown or over quota, so it is believed.
         may_be_permanent = self.is_before_queue or self._next_hop.dialect == "lmtp"
         refusals = {r: self._refusal(r, may_be_permanent) for r in set(replies) if not r.ok}

@@ -63,11 +63,10 @@ class Dispatch:
             for decision, group in self._groups():
                 await self._deliver(decision, group, deadline)
                 if not (reply := self._replies[group[0]]).ok:
-                    self._note_progress(note)
                     return reply
-        except BaseException:
-            self._note_progress(note)
-            raise
+        finally:
+            if sum(reply.ok for reply in self._replies.values()) < len(addresses):
+                self._note_progress(note)
         return None
 
     def _note_progress(self, note: PartialDelivery) -> None:
