@@ -6,9 +6,7 @@ other mail keeps the site's score exactly. So a user who only ever reports spam 
 
 import hashlib
 import math
-import os
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -117,14 +115,10 @@ class Layers:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._prefix = f"{folder}{os.sep}"
 
     def get(self, user: str) -> Layer | None:
-        path = self._prefix + _file_name(user)
-        if not os.access(path, os.F_OK):  # the usual case, and far quicker than an exception
-            return None
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            with open(f"{self._folder}/{_file_name(user)}", "rb") as file:  # noqa: PTH123
                 data = file.read()
         except OSError:
             return None
@@ -144,6 +138,5 @@ class Layers:
                 path.unlink(missing_ok=True)
 
 
-@lru_cache(maxsize=1024)
 def _file_name(user: str) -> str:
     return hashlib.blake2b(user.encode(errors="replace"), digest_size=16).hexdigest() + ".layer"

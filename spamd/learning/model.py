@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from spamd.bayes.model import Model, Summary
+from spamd.bayes.model import Model
 from spamd.bayes.tokenizer import AT_ONCE, Tokenizer
 from spamd.bayes.tokens import Tokens
 from spamd.bayes.training import Example, TokenSpool, learn_one
@@ -57,24 +57,16 @@ def count_lesson(model: Model, tokens: Tokens, is_spam: bool, counted_as: bool |
 
 
 def count_single_lessons(
-    connection: Connection,
-    state: State,
-    tokenizer: Tokenizer,
-    *,
-    after: int,
-    model: Model | None = None,
+    connection: Connection, state: State, tokenizer: Tokenizer, after: int
 ) -> None:
-    """Count the site's single lessons that came `after` a given one, under the state's lock.
-
-    Having the stored `model` at hand saves reading its rows.
-    """
+    """Count the site's single lessons that came `after` a given one, under the state's lock."""
     entries = ledger.single_site_lessons(connection, after)
     if not entries:
         return
     all_tokens = tokenize_stored(tokenizer, [entry.extract for entry in entries])
     ids = np.unique(np.concatenate([tokens.ids for tokens in all_tokens]))
     summary = replace(state.summary, tokenizer=tokenizer.fingerprint)
-    model = before = model or Model.from_rows(counts.look_up(connection, ids), summary)
+    model = before = Model.from_rows(counts.look_up(connection, ids), summary)
     for entry, tokens in zip(entries, all_tokens, strict=True):
         # It may be counted already, on a user's word.
         counted_as = counts.counted_as(connection, entry.identity)
@@ -104,12 +96,14 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         counts.switch_to(connection, table)
         changed = counts.all_counted(connection).items() ^ counted.items()
         counts.mark_counted(connection, {key: counted.get(key) for key, _ in changed})
-        state.summary = _stamped(model.summary, state.summary.generation + 1)
+        generation = state.summary.generation + 1
+        state.summary = replace(
+            model.summary, generation=generation, base_generation=generation, updated_at=time.time()
+        )
         state.rebuild = Rebuild(seen.last_lesson, sum(map(len, labels.values())), state.summary)
         state.rebuild_requests -= seen.rebuild_requests
-        model = Model(state.summary, model.base)
-        count_single_lessons(connection, state, tokenizer, after=seen.last_lesson, model=model)
-    return model
+        count_single_lessons(connection, state, tokenizer, after=seen.last_lesson)
+    return Model(state.rebuild.summary, model.base)
 
 
 def standing_labels(lessons: Iterable[Label], names: UserNames) -> dict[str, dict[bytes, bool]]:
@@ -161,9 +155,3 @@ def _examples(
 ) -> list[Example]:
     # Whoever forgot a message just now has also asked for another rebuild.
     return [Example(key, is_spam, tokens[key]) for key, is_spam in labels.items() if key in tokens]
-
-
-def _stamped(summary: Summary, generation: int) -> Summary:
-    return replace(
-        summary, generation=generation, base_generation=generation, updated_at=time.time()
-    )

@@ -101,7 +101,7 @@ class Teacher:
 
     def teach(self, lessons: Iterable[Lesson], *, teacher: str, user: str | None = None) -> Taught:
         """Add one batch. A repeat changes nothing, and the other label corrects."""
-        self._begin()
+        self.take_queued()
         taught = self._teach(lessons, teacher, user)
         # Lessons that are known may be from a run that was killed before it published.
         self._finish(wait=taught.bulk or taught.known > 0)
@@ -109,14 +109,14 @@ class Teacher:
 
     def forget(self, identities: Iterable[bytes], *, user: str | None = None) -> int:
         """Drop one user's lessons on these messages, or everyone's. Returns how many had any."""
-        self._begin()
+        self.take_queued()
         forgotten = self._forget(set(identities), user)
         self._finish()
         return forgotten
 
     def undo(self, selection: Selection, *, dry_run: bool = False) -> Undone:
         """Drop the chosen lessons; a label that one of them replaced stands again."""
-        self._begin()
+        self.take_queued()
         conditions = self._conditions(selection)
         with self.database.reading() as connection:
             for batch in selection.batches:
@@ -132,7 +132,7 @@ class Teacher:
     def delete_user(self, user: str) -> tuple[int, int]:
         """Drop a user's lessons and history. Returns how many of each."""
         scopes, name = self.names.scopes_to_search(user), self.names.of_address(user)
-        self._begin()
+        self.take_queued()
         with self.database.writing() as connection:
             verdicts = sum(archivist.delete_user(connection, scope) for scope in scopes)
         discard_set_aside(self.settings, lambda queued: self._name(queued.user) == name)
@@ -145,7 +145,7 @@ class Teacher:
 
         Without `always`, a rebuild that would change nothing is left out.
         """
-        self._begin()
+        self.take_queued()
         limits, expired = self.settings.learning, []
         if limits.expire_after_days:
             before = (now or time.time()) - limits.expire_after_days * DAY
@@ -158,16 +158,14 @@ class Teacher:
 
     def forget_damaged(self) -> int:
         """Drop everyone's lessons on the messages that cannot be read. Returns on how many."""
+        damaged = []
         with self.database.reading() as connection:
-            stored = ledger.all_extracts(connection)
-            damaged = [identity for identity, packed in stored if _is_damaged(packed)]
+            for identity, packed in ledger.all_extracts(connection):
+                try:
+                    unpack(packed)
+                except DamagedError:
+                    damaged.append(identity)
         return self.forget(damaged)
-
-    def take_queued(self) -> None:
-        """Move the lessons that wait on this host into the ledger, as the learner would."""
-        self.publisher.checked_state()
-        pick_up(self.settings)
-        take_lessons(self.settings, self.carry_out)
 
     def carry_out(self, queued: Queued) -> Taught | int:
         """Change the ledger as an entry of the queue asks. Returns what `teach` or `forget` do."""
@@ -226,11 +224,12 @@ class Teacher:
             needs_rebuild=state.rebuild_requests > 0 or not state.suits(self.tokenizer.fingerprint),
         )
 
-    def _begin(self) -> None:
-        if self._background:
-            self.publisher.checked_state()
-        else:
-            self.take_queued()
+    def take_queued(self) -> None:
+        """Move the lessons that wait on this host into the ledger, unless the learner does."""
+        self.publisher.checked_state()
+        if not self._background:
+            pick_up(self.settings)
+            take_lessons(self.settings, self.carry_out)
 
     def _finish(self, *, wait: bool = True) -> None:
         if not self._background:
@@ -379,11 +378,3 @@ def _bounded_chunks(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
             yield chunk
             chunk, size = [], 0
     yield chunk
-
-
-def _is_damaged(packed: bytes) -> bool:
-    try:
-        unpack(packed)
-    except DamagedError:
-        return True
-    return False

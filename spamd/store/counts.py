@@ -1,12 +1,12 @@
 """Read and write the token counts, and the record of which messages they include."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Column, Connection, MetaData, Select, Table, delete, exists, inspect, select
+from sqlalchemy import Column, Connection, MetaData, Select, Table, delete, inspect, select
 
 from spamd.bayes.model import ROW, Rows, merge_rows
 from spamd.bayes.tokens import Ids
@@ -20,7 +20,7 @@ _NEXT_PREFIX = "tokens_next_"
 
 
 def look_up(connection: Connection, ids: Ids) -> Rows:
-    """The rows of those `ids` that have one."""
+    """Return the rows of those `ids` that have one."""
     rows = np.zeros(0, ROW)
     for table in (tokens, recent_tokens):
         for chunk in chunks(ids.tolist()):
@@ -29,9 +29,8 @@ def look_up(connection: Connection, ids: Ids) -> Rows:
 
 
 def save_recent(connection: Connection, rows: Rows, generation: int) -> None:
-    if connection.scalar(select(exists(select(recent_tokens)))):
-        for chunk in chunks(rows["id"].tolist()):
-            connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
+    for chunk in chunks(rows["id"].tolist()):
+        connection.execute(delete(recent_tokens).where(recent_tokens.c.id.in_(chunk)))
     generations = np.full(len(rows), generation, np.int64)
     insert_columns(connection, recent_tokens, [*_columns(rows), generations])
 
@@ -42,20 +41,15 @@ def recent_rows(connection: Connection, after_generation: int) -> Rows:
 
 
 def base_rows(database: Database) -> Rows:
-    """The rows of the last rebuild. If another ends meanwhile, they are a mixture of the two."""
-    return np.concatenate([np.zeros(0, ROW), *_pages(database)])
-
-
-def _pages(database: Database) -> Iterator[Rows]:
-    last_id = -1
+    """Return the rows of the last rebuild. If another ends meanwhile, they are a mix of the two."""
+    pages, last_id = [], -1
     while True:
         query = _all(tokens).where(tokens.c.id > last_id).order_by(tokens.c.id).limit(_PAGE)
         with database.reading() as connection:
-            page = _rows(connection, query)
-        if not len(page):
-            return
-        yield page
-        last_id = int(page["id"][-1])
+            pages.append(_rows(connection, query))
+        if not len(pages[-1]):
+            return np.concatenate(pages)
+        last_id = int(pages[-1]["id"][-1])
 
 
 def fill_next_table(database: Database, pages: Iterable[Rows]) -> Table:
@@ -98,12 +92,11 @@ def counted_as(connection: Connection, identity: bytes) -> bool | None:
 
 
 def all_counted(connection: Connection) -> dict[bytes, bool]:
-    with connection.execute(select(counted)) as result:  # plain tuples are quicker; writers wait
-        return {identity: bool(is_spam) for identity, is_spam in result.cursor.fetchall()}
+    return {row.identity: row.is_spam for row in connection.execute(select(counted))}
 
 
 def mark_counted(connection: Connection, labels: Mapping[bytes, bool | None]) -> None:
-    """None marks a message as not counted."""
+    """Note the label under which each message is counted; None means that it is not."""
     for chunk in chunks(labels):
         connection.execute(delete(counted).where(counted.c.identity.in_(chunk)))
     insert_rows(connection, counted, [row for row in labels.items() if row[1] is not None])

@@ -40,7 +40,6 @@ class State(msgspec.Struct):
 
 
 _READ = select(*(tables.state.c[name] for name in State.__struct_fields__))
-_LOCK = _READ.with_for_update()
 
 
 def read_state(connection: Connection, query: Executable = _READ) -> State:
@@ -63,7 +62,7 @@ def current_state(database: Database) -> State:
 def changing(database: Database) -> Iterator[tuple[Connection, State]]:
     """Open a transaction under the lock. Changes to the state are saved with it."""
     with database.writing() as connection:
-        state = read_state(connection, _LOCK)
+        state = read_state(connection, _READ.with_for_update())
         before = msgspec.structs.asdict(state)
         yield connection, state
         if (values := msgspec.structs.asdict(state)) != before:
