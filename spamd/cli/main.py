@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 
 import click
@@ -95,6 +96,8 @@ def main() -> int:
     # Our arrays are small, and starting a pool of BLAS threads adds a quarter to a `check`'s CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115 - None if it was closed
+    if isinstance(sys.stdout, TextIOWrapper):  # the locale may lack a subject's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:]
     # To a mail server, most other codes from a pipe filter mean "bounce it".
     is_filter = next((word for word in words if word in COMMANDS), None) == "filter"

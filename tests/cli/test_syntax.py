@@ -1,5 +1,6 @@
 """The spellings that scripts rely on, beyond what click gives by itself."""
 
+import os
 import subprocess
 
 import click
@@ -63,3 +64,11 @@ def test_every_listed_command_has_help(name):
     command = load_command(name)
 
     assert COMMANDS[name][1] in " ".join(command.get_help(click.Context(command)).split())
+
+
+def test_letters_that_the_locale_lacks_are_spelled_out(site):
+    latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
+
+    done = site.run("tokens", stdin="Subject: привет\n\nHello".encode(), env=latin)
+
+    assert rb"\u043f\u0440" in done.stdout
