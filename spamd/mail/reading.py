@@ -13,6 +13,7 @@ from spamd.mail.extract import Attachment, Extract
 from spamd.mail.header import Fields, read_subject, read_top_header, sort_fields, with_line_feeds
 from spamd.mail.html import declared_charset, read_html
 from spamd.mail.mime import Part, Structure, describe_part
+from spamd.text import storable
 
 MAX_TEXT_CHARS = 32_768
 MAX_UNSEEN_CHARS = 8192  # of hidden text, and again of the alternatives
@@ -40,7 +41,8 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
     structure = Structure(raw, describe_part(fields.content, header.body_start, len(raw)))
     parts = structure.parts
     body = _Body(raw, parts)
-    charset = _first_charset(parts)
+    # Old mail programs wrote header fields in the charset of the text, without saying so.
+    charset = next((part.content.charset for part in parts if part.content.charset), "")
 
     disguises: set[str] = set()
     subject = _one_line(read_subject(fields, charset), disguises)
@@ -59,7 +61,7 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
         attachments=_attachments(parts, charset),
         parts=[part.content.summary for part in parts[:MAX_ITEMS]],
         disguises=sorted(disguises),
-        raw_sender=_storable(raw_sender) if len(raw_sender) <= 2 * MAX_SHOWN_FIELD_CHARS else "",
+        raw_sender=storable(raw_sender) if len(raw_sender) <= 2 * MAX_SHOWN_FIELD_CHARS else "",
         authentication=read_authentication(raw, authserv_id) if authserv_id else None,
     )
 
@@ -143,21 +145,8 @@ def _condense(text: str, starts: Iterable[int], wanted: int, disguises: set[str]
     return slices
 
 
-def _first_charset(parts: list[Part]) -> str:
-    """Old mail programs wrote header fields in the charset of the text, without saying so."""
-    for part in parts:
-        if part.content.charset:
-            return part.content.charset
-    return ""
-
-
 def _one_line(value: str, disguises: set[str]) -> str:
     return " ".join(undisguise(value, disguises).split())[:MAX_SHOWN_FIELD_CHARS]
-
-
-def _storable(value: str) -> str:
-    """The value with `?` for each byte that is not UTF-8, and nothing disguised or undisguised."""
-    return value.encode("utf-8", "replace").decode().replace("\0", "?")
 
 
 def _header_evidence(fields: Fields, subject: str, sender: str, charset: str) -> str:
