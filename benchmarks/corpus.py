@@ -29,7 +29,7 @@ class Corpus(NamedTuple):
 
 def load(folder: Path) -> Corpus:
     """The corpus that `folder`/index lists."""
-    mail = [Mail(entry.is_spam, entry.path.read_bytes()) for entry in read_index(folder / "index")]
+    mail = [Mail(is_spam, path.read_bytes()) for is_spam, path in read_index(folder / "index")]
     return Corpus(folder.resolve().name, mail)
 
 

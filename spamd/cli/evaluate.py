@@ -1,30 +1,26 @@
 """`spamd evaluate`: measure the filter on labelled mail, without touching the live model."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
 
 import click
 import msgspec
-from tqdm import tqdm
 
 from spamd.cli.evaluation_report import say_report
 from spamd.cli.options import PATH, command, json_option, several, user_option, with_settings
 from spamd.cli.output import say_json, warn
-from spamd.cli.reading import Reading, spam_and_ham
+from spamd.cli.reading import Reading, spam_and_ham, with_progress
 from spamd.errors import SpamdError, how_to_install
 from spamd.evaluation.corpus import Labelled, Sample, by_arrival, read_index, sampled
 from spamd.evaluation.measures import Outcomes
-from spamd.evaluation.replay import Feedback, Report, Trial, find_suspects, report_on, run_trial
+from spamd.evaluation.replay import Feedback, Report, find_suspects, report_on, run_trial
 from spamd.mailboxes.walk import read_whole
 from spamd.settings.schema import Settings
 from spamd.text import printable
-
-T = TypeVar("T")
 
 NEW_FILE = click.Path(readable=False, path_type=Path)
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -112,7 +108,9 @@ def evaluate(
     with sampled(_mail(index, spam, ham, reading), settings, reading.skip) as found:
         reading.finish()
         samples = _in_order(found, shuffle, is_ordered=bool(index))
-        trial = run_trial(samples, settings, feedback, split, user, partial(_progress, "scoring"))
+        trial = run_trial(
+            samples, settings, feedback, split, user, partial(with_progress, label="scoring")
+        )
         suspects = find_suspects(samples, settings, most_suspects)
     report = report_on(trial, settings, budget)
     _warn_of_doubts(samples[: trial.taught], report, settings.scorer.minimum_lessons)
@@ -123,7 +121,10 @@ def evaluate(
     if scores:
         _write_scores(samples[trial.taught :], trial.scored, scores)
     if plot:
-        _plot(trial, report, plot)
+        from spamd.evaluation.plots import save_plot  # matplotlib is optional, and slow to import
+
+        title = f"spamd: method {report.method}, feedback {report.feedback}"
+        save_plot(trial.measured, report.threshold, title, plot)
 
 
 def _check_outputs(index: Path | None, scores: Path | None, plot: Path | None) -> None:
@@ -143,7 +144,7 @@ def _mail(
     index: Path | None, spam: Sequence[str], ham: Sequence[str], reading: Reading
 ) -> Iterator[Labelled]:
     if index:
-        for is_spam, path in _progress("reading", read_index(index)):
+        for is_spam, path in with_progress(read_index(index), "reading"):
             for source, raw in reading.messages([read_whole(path)]):
                 yield Labelled(source, is_spam, raw)
         return
@@ -179,15 +180,3 @@ def _write_scores(samples: Sequence[Sample], scored: Outcomes, path: Path) -> No
     with path.open("w", encoding="utf-8") as file:
         for sample, probability, log_odds in rows:
             print(sample.label, probability, log_odds, printable(sample.source), file=file)
-
-
-def _plot(trial: Trial, report: Report, path: Path) -> None:
-    from spamd.evaluation.plots import save_plot  # matplotlib is optional, and slow to import
-
-    title = f"spamd: method {report.method}, feedback {report.feedback}"
-    save_plot(trial.measured, report.threshold, title, path)
-
-
-def _progress(step: str, items: Iterable[T]) -> Iterable[T]:
-    """A bar on standard error, if that is a terminal."""
-    return tqdm(items, desc=step, unit=" messages", leave=False, disable=None)

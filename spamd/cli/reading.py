@@ -4,10 +4,12 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from spamd.cli.output import warn
 from spamd.mailboxes.walk import Found, Skipped, read_messages
 
+T = TypeVar("T")
 Walk = Iterator[Found | Skipped]
 
 
@@ -23,7 +25,7 @@ class Reading:
 
     def messages(self, walk: Iterable[Found | Skipped], label: str = "") -> Iterator[Found]:
         """`label` names the progress bar; without one there is none."""
-        for item in _with_progress(walk, label) if label else walk:
+        for item in with_progress(walk, label) if label else walk:
             if isinstance(item, Found):
                 self.found += 1
                 yield item
@@ -55,7 +57,8 @@ def spam_and_ham(spam: Sequence[str], ham: Sequence[str]) -> tuple[Walk, Walk]:
     )
 
 
-def _with_progress(items: Iterable[Found | Skipped], label: str) -> Iterable[Found | Skipped]:
+def with_progress(items: Iterable[T], label: str) -> Iterable[T]:
+    """Show a bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         return items
     from tqdm import tqdm  # a slow import, which scripts need not pay for

@@ -13,7 +13,8 @@ import webencodings
 
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.training import Example, TokenSpool
-from spamd.errors import SpamdError, describe
+from spamd.errors import SpamdError
+from spamd.learning.lesson import unreadable
 from spamd.mail.extract import pack
 from spamd.mail.header import Header, read_top_header, with_line_feeds
 from spamd.mail.identity import identity, original
@@ -25,12 +26,7 @@ from spamd.settings.schema import Settings
 _LINE = re.compile(r'"?(?P<label>spam|ham)"?[\s,;]+"?(?P<file>[^\0]+?)"?[,;]*', re.IGNORECASE)
 
 
-class Entry(NamedTuple):
-    is_spam: bool
-    path: Path
-
-
-def read_index(index: Path) -> list[Entry]:
+def read_index(index: Path) -> list[tuple[bool, Path]]:
     """Read a file of `spam FILE` and `ham FILE` lines, whose paths start at its own folder."""
     if index.is_dir() or not index.exists():
         raise SpamdError(f"{index}: no such index; for folders of mail, use --spam and --ham")
@@ -43,7 +39,7 @@ def read_index(index: Path) -> list[Entry]:
     ]
 
 
-def _entry(line: str, folder: Path, place: str) -> Entry:
+def _entry(line: str, folder: Path, place: str) -> tuple[bool, Path]:
     found = _LINE.fullmatch(line)
     if not found:
         raise SpamdError(
@@ -53,7 +49,7 @@ def _entry(line: str, folder: Path, place: str) -> Entry:
     path = folder / found["file"]
     if not path.is_file():
         raise SpamdError(f"{place}: {path} is not a file; paths start at the index's folder")
-    return Entry(found["label"].lower() == "spam", path)
+    return found["label"].lower() == "spam", path
 
 
 class Labelled(NamedTuple):
@@ -69,7 +65,6 @@ class Sample(NamedTuple):
     extract: bytes  # packed
     envelope_sender: str
     source: str
-    subject: str
     arrived: float | None
 
     @property
@@ -83,9 +78,9 @@ class Sample(NamedTuple):
 
 @contextmanager
 def sampled(
-    mail: Iterable[Labelled], settings: Settings, skip: Callable[[Skipped], None] | None = None
+    mail: Iterable[Labelled], settings: Settings, skip: Callable[[Skipped], None] = print
 ) -> Iterator[list[Sample]]:
-    """Read the mail. A message that raises goes to `skip`, if that is given.
+    """Read the mail. A message that raises goes to `skip`.
 
     Tokens that do not fit in memory lie in a nameless temporary file until the block ends.
     """
@@ -99,15 +94,11 @@ def sampled(
                 key, tokens, packed = identity(raw), tokenizer.tokenize(extract), pack(extract)
                 header = read_top_header(with_line_feeds(raw), with_trace=True)
             except Exception as error:
-                if skip is None:
-                    raise
-                skip(Skipped(source, f"cannot be read ({describe(error)})"))
+                skip(unreadable(source, error))
                 continue
             example = Example(key, is_spam, spool.keep(tokens))
             sender, arrived = "".join(header.values("return-path")[:1]), arrival_time(header)
-            samples.append(
-                Sample(example, packed, sender.strip("<>"), source, extract.subject, arrived)
-            )
+            samples.append(Sample(example, packed, sender.strip("<>"), source, arrived))
         yield samples
 
 

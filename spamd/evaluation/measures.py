@@ -113,8 +113,7 @@ def advise(outcomes: Outcomes, setting: str, budget: float) -> Advice:
         return Advice(setting, budget, needed)
     worst_first = np.sort(outcomes.probability[~outcomes.is_spam])[::-1]
     must_pass = float(worst_first[tolerable_losses(outcomes.ham, budget)])
-    threshold = _rounded_up(max(must_pass, LOWEST_THRESHOLD))
-    if threshold >= 1:
+    if must_pass >= 1 or (threshold := _rounded_up(max(must_pass, LOWEST_THRESHOLD))) >= 1:
         return Advice(setting, budget, needed)
     errors = outcomes.ham_lost(threshold), outcomes.spam_missed(threshold)
     return Advice(setting, budget, needed, threshold, *errors)
@@ -135,7 +134,5 @@ def tolerable_losses(ham: int, budget: float) -> int:
 
 def _rounded_up(probability: float) -> float:
     """To two digits after the leading nines: 0.99871 becomes 0.9988."""
-    if probability >= 1:
-        return 1.0
     scale = 10 ** (1 - math.floor(math.log10(1 - probability)))
     return float(math.ceil(probability * scale) / scale)

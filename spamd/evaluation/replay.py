@@ -218,21 +218,18 @@ def find_suspects(samples: Sequence[Sample], settings: Settings, most: int) -> l
     A replay judges early mail on little training, and mail taught in bulk not at all. So here every
     message is judged by a filter that was taught most of the others, later ones too.
     """
-    found = nlargest(most, _contradicted(samples, settings), key=itemgetter(0))
-    return [suspect for _, suspect in found]
-
-
-def _contradicted(samples: Sequence[Sample], settings: Settings) -> Iterator[tuple[float, Suspect]]:
-    for fold in range(FOLDS):
+    found = []
+    for fold in range(FOLDS if most > 0 else 0):
         judge = ReplayFilter(settings, (sample for sample in samples if _fold(sample) != fold))
         for sample in samples:
             if _fold(sample) == fold and (score := judge.screen(sample).score):
                 against = -score.log_odds if sample.is_spam else score.log_odds
-                if against > 0:
-                    suspect = Suspect(
-                        sample.source, sample.label, score.probability, sample.subject
-                    )
-                    yield against, suspect
+                found.append((against, sample, score.probability))
+    return [
+        Suspect(sample.source, sample.label, probability, unpack(sample.extract).subject)
+        for against, sample, probability in nlargest(most, found, key=itemgetter(0))
+        if against > 0
+    ]
 
 
 def _fold(sample: Sample) -> int:

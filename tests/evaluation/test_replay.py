@@ -6,8 +6,8 @@ from spamd.demo import sample
 from spamd.evaluation import corpus
 from spamd.evaluation.corpus import Labelled, sampled
 from spamd.evaluation.replay import OVERLAY_LESSONS, ReplayFilter, replay, run_trial
+from spamd.learning.lesson import unreadable
 from spamd.mail import reading
-from spamd.mailboxes.walk import Skipped
 from spamd.settings.schema import ScorerSettings, Settings
 
 SETTINGS = Settings()
@@ -105,4 +105,4 @@ def test_message_that_raises_is_skipped_and_named(monkeypatch):
 
     with sampled(mail, SETTINGS, skipped.append) as samples:
         assert [found.source for found in samples] == ["0.eml", "2.eml"]
-    assert skipped == [Skipped("1.eml", "cannot be read (ValueError: an odd header)")]
+    assert skipped == [unreadable("1.eml", ValueError("an odd header"))]
