@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from spamd.bayes.tokens import Ids, Indexes, operand, run_starts
+from spamd.bayes.tokens import Ids, Indexes, run_starts
 
 # How many lessons of each label held a token, and what was learned beyond those counts. NumPy
 # gathers rows of 32 bytes faster than rows of 24. A row of zeros stands for no token.
@@ -45,9 +45,9 @@ def slot_count(ids: int) -> int:
 class PerfectHash:
     def __init__(self, size: int, seed: int, multipliers: Multipliers) -> None:
         self.size, self.seed, self.multipliers = size, seed, multipliers
-        self._seed = operand(seed)
-        self._bucket_width = operand(_LARGEST // bucket_count(size) + 1)
-        self._slot_width = operand(_LARGEST // slot_count(size) + 1)
+        self._seed = np.uint64(seed)
+        self._bucket_width = np.uint64(_LARGEST // bucket_count(size) + 1)
+        self._slot_width = np.uint64(_LARGEST // slot_count(size) + 1)
 
     @classmethod
     def of(cls, ids: Ids) -> Self:

@@ -36,7 +36,6 @@ from spamd.bayes.tokens import (
     Indexes,
     Kind,
     Tokens,
-    operand,
     run_starts,
 )
 from spamd.mail.extract import Extract
@@ -55,14 +54,14 @@ _BASE = 0x9E3779B97F4A7C15
 _MOST_BYTES = AT_ONCE * (_LONGEST_TEXT + FIELD_BYTES + TRAIT_BYTES + 8)  # with the separators
 _POWERS = np.full(_MOST_BYTES, _BASE, np.uint64).cumprod()
 _INVERSES = np.full(_MOST_BYTES, pow(_BASE, -1, 2**64), np.uint64).cumprod()
-_PAIRING = operand(0xA0761D6478BD642F)
-_MIXING = operand(0xD6E8FEB86659FD93)
+_PAIRING = np.uint64(0xA0761D6478BD642F)
+_MIXING = np.uint64(0xD6E8FEB86659FD93)
 
 # A key stands for one occurrence: the message's number, the token's id, and its place in the low
 # byte. One sort then groups the tokens of each message, with the first occurrence of each ahead.
-_PLACE_BITS = operand(8)
-_HASH_MASK = operand((2**HASH_BITS - 1) << int(_PLACE_BITS))
-_ID_MASK = operand(2**ID_BITS - 1)
+_PLACE_BITS = np.uint64(8)
+_HASH_MASK = np.uint64((2**HASH_BITS - 1) << int(_PLACE_BITS))
+_ID_MASK = np.uint64(2**ID_BITS - 1)
 _FIRST_IDS = np.arange(AT_ONCE, dtype=np.uint64) << np.uint64(ID_BITS)
 
 

@@ -37,11 +37,6 @@ class Kind(IntEnum):
 _FIRST_IDS = np.arange(len(Kind) + 1, dtype=np.uint64) << HASH_BITS
 
 
-def operand(number: int) -> Ids:
-    """A constant as an array of no dimensions, which saves NumPy a conversion at each use."""
-    return np.array(number, np.uint64)
-
-
 def kind_edges(ids: Ids) -> Indexes:
     """Where each kind starts in sorted `ids`, and where the last one ends."""
     return ids.searchsorted(_FIRST_IDS)
