@@ -64,7 +64,7 @@ def test_examining_a_new_site_creates_nothing(site):
         ({"local": {"teachers": ["vmail"]}}, "settings", "set local.listen to unix:/run"),
         ({"learning": {"watch_ham": ["gone"]}}, "settings", "gone does not exist"),
         ({"state_dir": "spamd.yaml/state"}, "permissions", "spamd.yaml is not a folder"),
-        ({"database": "mysql://db"}, "database", "mysql:// will not do -> write postgresql://"),
+        ({"database": "mysql://db"}, "database", "that spamd can use -> write postgresql://"),
         ({"scorer": {"stop_words": "gone.txt"}}, "training", "gone.txt"),
         ({"milter": {"listen": "unix:gone/milter"}}, "ports", "gone does not exist"),
     ],
