@@ -50,8 +50,8 @@ def test_new_password_is_stored_hashed_and_ends_sessions(site, stranger):
 
 
 @pytest.mark.parametrize("password", [b"", b"short", b"not text \xff"])
-def test_unfit_password_is_refused(site, password):
-    done = site.run("password", stdin=password, check=False)
+def test_unfit_password_is_refused(trained_site, password):
+    done = trained_site.run("password", stdin=password, check=False)
 
     assert done.returncode == 1
     assert b"a password must" in done.stderr
@@ -59,6 +59,7 @@ def test_unfit_password_is_refused(site, password):
 
 @pytest.mark.parametrize(("listen", "reached"), [("0.0.0.0", "localhost"), ("[::1]", "[::1]")])
 def test_password_command_names_an_address_that_a_browser_can_open(site, listen, reached):
+    site.state_dir.mkdir()
     done = site.configure(http={"listen": f"{listen}:9783"}).run("password", stdin=b"long enough")
 
     assert f"http://{reached}:9783/" in done.stdout.decode()
