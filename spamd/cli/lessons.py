@@ -4,6 +4,7 @@ import os
 import pwd
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import click
@@ -62,10 +63,10 @@ def learn(
 def forget(settings: Settings, walk: Walk, user: str | None, as_json: bool) -> int:
     reading = Reading()
     lessons = lessons_on(reading.messages(walk, "reading"), False, reading.skip)
-    identities = {lesson.identity for lesson in lessons}
+    messages = {lesson.identity: lesson.identities for lesson in lessons}
     with open_teacher(settings) as teacher:
-        forgotten = teacher.forget(identities, user=user)
-    unknown = len(identities) - forgotten
+        forgotten = teacher.forget(chain(*messages.values()), user=user)
+    unknown = max(len(messages) - forgotten, 0)
     if as_json:
         say_json({"forgotten": forgotten, "unknown": unknown, "skipped": reading.skipped})
     else:

@@ -25,6 +25,7 @@ class Lesson(NamedTuple):
     content: bytes | Extract  # stays unread until the lesson turns out to be new
     source: str = "a message"  # names it, should it have to be skipped
     user: str | None = None  # makes it this user's lesson, whomever its batch is for
+    former: bytes | None = None  # the identity that version 0.1 gave the message, if another
 
     @classmethod
     def on(cls, raw: bytes, is_spam: bool, source: str = "a message") -> Self:
@@ -35,6 +36,11 @@ class Lesson(NamedTuple):
     @property
     def scope(self) -> str:
         return self.user or ""
+
+    @property
+    def identities(self) -> list[bytes]:
+        """Each identity under which the ledger may know the message."""
+        return [self.identity, self.former] if self.former else [self.identity]
 
     def extract(self, authserv_id: str | None) -> Extract:
         content = self.content

@@ -20,7 +20,7 @@ from spamd.bayes.training import Example, TokenSpool, learn_one
 from spamd.bayes.vetting import rebuild_with_users
 from spamd.errors import describe
 from spamd.files import private_folder
-from spamd.learning.lesson import UserNames
+from spamd.learning.lesson import AUTOMATIC_TEACHERS, UserNames
 from spamd.learning.parallel import map_in_threads
 from spamd.logs import log
 from spamd.mail.extract import Extract, unpack
@@ -83,7 +83,10 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
     """Compute the model afresh, and swap it in. The caller holds the database's rebuild lock."""
     with database.reading() as connection:
         seen = read_state(connection)
-        labels = standing_labels(ledger.selected(connection), UserNames(settings.users))
+        lessons = ledger.selected(connection)
+    names = UserNames(settings.users)
+    labels = standing_labels(lessons, names)
+    _overrule(labels[SITE], [each for each in lessons if each.scope != SITE], names)
     with TokenSpool(private_folder(settings.state_dir)) as spool:
         tokens = _tokenize_all(database, tokenizer, spool, chain(*labels.values()))
         examples = {user: _examples(theirs, tokens) for user, theirs in labels.items()}
@@ -106,18 +109,36 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
     return Model(state.rebuild.summary, model.base)
 
 
-def standing_labels(lessons: Iterable[Label], names: UserNames) -> dict[str, dict[bytes, bool]]:
-    """Return the site's and each user's latest label for each message, given the oldest first."""
-    labels: dict[str, dict[bytes, bool]] = {SITE: {}}
+def standing_labels(lessons: Iterable[Label], names: UserNames) -> dict[str, dict[bytes, Label]]:
+    """Return the site's and each user's latest lesson on each message, given the oldest first."""
+    labels: dict[str, dict[bytes, Label]] = {SITE: {}}
     for lesson in lessons:
-        labels.setdefault(names.of_scope(lesson.scope), {})[lesson.identity] = lesson.is_spam
+        labels.setdefault(names.of_scope(lesson.scope), {})[lesson.identity] = lesson
     return labels
+
+
+def contradictions(lessons: Iterable[Label], names: UserNames) -> set[tuple[str, bytes, bool]]:
+    """Return each user, message and label that goes against these lessons, also for the site."""
+    return {
+        (scope, lesson.identity, not lesson.is_spam)
+        for user, theirs in standing_labels(lessons, names).items()
+        for lesson in theirs.values()
+        for scope in (user, SITE)
+    }
 
 
 def tokenize_stored(tokenizer: Tokenizer, packed: Sequence[bytes]) -> list[Tokens]:
     """Tokenize extracts from the ledger. One that trips the tokenizer stops no other."""
     groups = chunks(map(unpack, packed), AT_ONCE)
     return [tokens for extracts in groups for tokens in _tokenize_group(tokenizer, extracts)]
+
+
+def _overrule(site: dict[bytes, Label], personal: Iterable[Label], names: UserNames) -> list[Label]:
+    """Take from the site's lessons those of an automatic teacher that a user has contradicted."""
+    by_people = (lesson for lesson in personal if lesson.teacher not in AUTOMATIC_TEACHERS)
+    denied = contradictions(by_people, names)
+    automatic = [lesson for lesson in site.values() if lesson.teacher in AUTOMATIC_TEACHERS]
+    return [site.pop(e.identity) for e in automatic if (SITE, e.identity, e.is_spam) in denied]
 
 
 def _tokenize_group(tokenizer: Tokenizer, extracts: list[Extract]) -> list[Tokens]:
@@ -151,7 +172,7 @@ def _tokenize_all(
 
 
 def _examples(
-    labels: Mapping[bytes, bool], tokens: Mapping[bytes, Callable[[], Tokens]]
+    labels: Mapping[bytes, Label], tokens: Mapping[bytes, Callable[[], Tokens]]
 ) -> list[Example]:
     # Whoever forgot a message just now has also asked for another rebuild.
-    return [Example(key, is_spam, tokens[key]) for key, is_spam in labels.items() if key in tokens]
+    return [Example(key, labels[key].is_spam, tokens[key]) for key in labels if key in tokens]

@@ -27,7 +27,13 @@ from spamd.learning.lesson import (
     UserNames,
     unreadable,
 )
-from spamd.learning.model import count_single_lessons, needs_rebuild, rebuild_model, standing_labels
+from spamd.learning.model import (
+    contradictions,
+    count_single_lessons,
+    needs_rebuild,
+    rebuild_model,
+    standing_labels,
+)
 from spamd.learning.parallel import map_in_forks
 from spamd.learning.publishing import LedgerGone, Publisher, has_learned
 from spamd.learning.queue import Queued, discard_set_aside, pick_up, take_lessons
@@ -170,7 +176,8 @@ class Teacher:
     def carry_out(self, queued: Queued) -> Taught | int:
         """Change the ledger as an entry of the queue asks. Returns what `teach` or `forget` do."""
         if queued.label is None:
-            return self._forget({lesson.identity for lesson in queued.lessons()}, queued.user)
+            identities = {key for lesson in queued.lessons() for key in lesson.identities}
+            return self._forget(identities, queued.user)
         taught = self._teach(queued.lessons(), queued.teacher, queued.user)
         if taught.skipped:
             raise SpamdError(taught.skipped[0].reason)
@@ -262,7 +269,14 @@ class Teacher:
         passed_on: dict[tuple[str, bytes], bool] = {}  # and perhaps not stored yet
         for chunk in _bounded_chunks(lessons):
             with self.database.reading() as connection:
-                changes = self._changes(connection, chunk, teacher, taught, passed_on)
+                formers = ledger.extracts(connection, filter(None, (e.former for e in chunk)))
+                as_stored = [
+                    each._replace(identity=each.former)
+                    if each.former and each.former in formers
+                    else each
+                    for each in chunk
+                ]
+                changes = self._changes(connection, as_stored, teacher, taught, passed_on)
             yield [lesson for lesson, _ in changes]
 
     def _read(self, lessons: Iterable[list[Lesson]], taught: Taught) -> Iterator[Entry]:
@@ -312,18 +326,15 @@ class Teacher:
         """
         found = ledger.on_messages(connection, (lesson.identity for lesson in lessons))
         stored = {(self.names.of_scope(old.scope), old.identity): old.is_spam for old in found}
-        by_people = {
-            (self.names.of_scope(old.scope), old.identity)
-            for old in found
-            if teacher in AUTOMATIC_TEACHERS and old.teacher not in AUTOMATIC_TEACHERS
-        }
+        by_people = [old for old in found if old.teacher not in AUTOMATIC_TEACHERS]
+        off_limits = contradictions(by_people, self.names) if teacher in AUTOMATIC_TEACHERS else ()
         changes = []
         for lesson in lessons:
-            key = lesson.scope, lesson.identity
+            key: tuple[str, bytes] = lesson.scope, lesson.identity
             before = labels.get(key, stored.get(key))
             if before == lesson.is_spam:
                 taught.known += 1
-            elif key in by_people:
+            elif (lesson.scope, lesson.identity, lesson.is_spam) in off_limits:
                 taught.overruled += 1
             else:
                 labels[key] = lesson.is_spam
@@ -364,7 +375,7 @@ class Teacher:
         conditions = Selection(user=name).conditions(self.names.scopes(name))
         with self.database.reading() as connection:
             labels = standing_labels(ledger.selected(connection, conditions), self.names)
-        numbers = Counter(labels.get(name, {}).values())
+        numbers = Counter(label.is_spam for label in labels.get(name, {}).values())
         return Totals(spam=numbers[True], ham=numbers[False])
 
 

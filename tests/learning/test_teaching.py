@@ -275,3 +275,14 @@ def test_message_that_trips_the_tokenizer_stops_no_rebuild(new_host, monkeypatch
 
     assert host.decision(SPAM[100]).verdict == "spam"
     assert "Bulbs and roses" in capfd.readouterr().err
+
+
+def test_message_that_was_stored_under_a_former_identity_is_the_same_lesson(new_host):
+    host, old = new_host(), lesson.Lesson.on(SPAM[0], True)
+    host.learn(spam=[SPAM[0]])
+    renamed = old._replace(identity=bytes(16), former=old.identity)
+
+    assert host.teacher.teach([renamed], teacher="postmaster").known == 1
+    assert host.teacher.teach([renamed._replace(is_spam=False)], teacher="postmaster").relabelled
+    assert host.totals() == (0, 1)
+    assert host.teacher.forget(renamed.identities) == 1

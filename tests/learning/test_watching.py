@@ -99,3 +99,12 @@ def test_message_that_raises_is_named_and_the_rest_is_learned(host, monkeypatch,
 
     assert host.totals() == (2, 1)
     assert "ham0.eml" in capfd.readouterr().err
+
+
+def test_users_label_wins_over_a_folders_whichever_comes_first(host):
+    host.learn(ham=[SPAM[0]], user="sales")
+    assert scan(host)["spam"].overruled == 1
+
+    host.learn(ham=[SPAM[1]], user="sales")
+
+    assert host.totals() == (0, 4)

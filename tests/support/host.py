@@ -97,7 +97,11 @@ class Host:
 
     def labels(self):
         with self.database.reading() as connection:
-            return standing_labels(ledger.selected(connection), self.teacher.names)
+            standing = standing_labels(ledger.selected(connection), self.teacher.names)
+        return {
+            user: {identity: lesson.is_spam for identity, lesson in theirs.items()}
+            for user, theirs in standing.items()
+        }
 
     def rows(self):
         base = counts.base_rows(self.database)
