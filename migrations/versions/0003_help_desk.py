@@ -12,6 +12,16 @@ down_revision = "0002"
 def upgrade() -> None:
     op.add_column("history", sa.Column("reasons", sa.Text))
     _record_the_last_rebuild()
+    _record_lessons_left_out()
+
+
+def _record_lessons_left_out() -> None:
+    id_type = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "left_out",
+        sa.Column("lesson", id_type, primary_key=True, autoincrement=False),
+        sa.Column("reason", sa.Text, nullable=False),
+    )
 
 
 def _record_the_last_rebuild() -> None:

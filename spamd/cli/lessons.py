@@ -25,11 +25,11 @@ from spamd.cli.output import say, say_json, say_table
 from spamd.cli.reading import Reading, Walk, spam_and_ham
 from spamd.filtering.decision import Lacking
 from spamd.learning.lesson import Lesson, Taught, lessons_on
-from spamd.learning.teacher import Status, open_teacher
+from spamd.learning.teacher import Listed, Status, open_teacher
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
 from spamd.store.ledger import Batch, Selection
-from spamd.text import counted
+from spamd.text import counted, shortened
 
 
 def learn(
@@ -148,6 +148,33 @@ def batches(settings: Settings, /, limit: int, as_json: bool, **chosen_by: Any) 
         say("No batches.")
 
 
+@command("lessons")
+@_selection_options
+@flag("--left-out", help="only those that are not in the site's model, with the reason")
+@limit_option
+@json_option
+@with_settings
+def list_lessons(
+    settings: Settings, /, left_out: bool, limit: int, as_json: bool, **chosen_by: Any
+) -> None:
+    with open_teacher(settings) as teacher:
+        found = teacher.lessons(Selection(**chosen_by), limit, left_out=left_out)
+    if as_json:
+        for lesson in found:
+            say_json(lesson._asdict())
+    elif found:
+        heading = ["Batch", "For", "Label", "From", "Subject", "Left out because"]
+        say_table(heading, map(_lesson_row, found))
+    else:
+        say("No lessons.")
+
+
+def _lesson_row(lesson: Listed) -> list[object]:
+    label = "spam" if lesson.is_spam else "ham"
+    mail = shortened(lesson.sender, 30), shortened(lesson.subject, 40)
+    return [lesson.batch, lesson.user or "(site)", label, *mail, lesson.left_out or ""]
+
+
 def _show_batches(found: list[Batch]) -> None:
     say_table(
         ["Batch", "Time", "Teacher", "For", "Spam", "Ham"],
@@ -171,6 +198,8 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
     elif user:
         name = teacher.names.of_address(user)
         say(f"{name} has taught {status.spam:,} spam and {status.ham:,} ham.")
+        if status.left_out:
+            say(f"{status.left_out:,} are not in the site's model; see spamd lessons --left-out.")
     else:
         _show_status(status, database.name, queued)
         if lack := lacking(status, settings):
@@ -195,6 +224,8 @@ def _show_status(status: Status, database: str, queued: int) -> None:
     say(f"Ham       {status.ham:,}")
     say(f"Tokens    {status.tokens:,}")
     say(f"Users     {status.users:,}, with {counted(status.user_lessons, 'lesson')}")
+    if status.left_out:
+        say(f"Left out  {status.left_out:,}; `spamd lessons --left-out` says why")
     say(f"Rebuilt   {rebuilt}; {counted(status.lessons_since_rebuild, 'lesson')} since")
     say(f"Queued    {queued:,}")
     if status.needs_rebuild:

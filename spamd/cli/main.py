@@ -29,6 +29,7 @@ COMMANDS = {
     "learn": ("learn", "Learn from messages, folders, Maildirs or mboxes"),
     "forget": ("learn", "Take back every lesson on some messages"),
     "batches": ("lessons", "List who taught what, newest first"),
+    "lessons": ("lessons", "List taught messages, and why any were left out"),
     "undo": ("lessons", "Take back whole batches of lessons"),
     "status": ("lessons", "Show how much has been learned"),
     "retrain": ("lessons", "Expire old lessons and rebuild the model from the rest"),

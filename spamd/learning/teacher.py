@@ -67,12 +67,25 @@ class Undone(NamedTuple):
     batches: list[Batch]
 
 
+class Listed(NamedTuple):
+    """A lesson, as people want to see it."""
+
+    id: int
+    batch: int
+    user: str | None
+    is_spam: bool
+    sender: str
+    subject: str
+    left_out: str | None  # why the last rebuild left it out of the site's model
+
+
 class Status(NamedTuple):
     spam: int
     ham: int
     tokens: int
     users: int
     user_lessons: int
+    left_out: int  # of the site's model, by the last rebuild
     rebuilt_at: float | None
     lessons_since_rebuild: int
     needs_rebuild: bool
@@ -204,6 +217,21 @@ class Teacher:
             found = ledger.list_batches(connection, self._conditions(selection), limit)
         return [b._replace(user=b.user and self.names.of_scope(b.user)) for b in found]
 
+    def lessons(
+        self, selection: Selection, limit: int, before: int | None = None, *, left_out: bool = False
+    ) -> list[Listed]:
+        """List the chosen lessons that came `before` a given one, newest first."""
+        with self.database.reading() as connection:
+            conditions = self._conditions(selection)
+            rows = ledger.list_lessons(connection, conditions, limit, before, left_out)
+        listed = []
+        for row in rows:
+            mail, user = unpack(row.extract), self.names.of_scope(row.scope) or None
+            listed.append(
+                Listed(row.id, row.batch, user, row.is_spam, mail.sender, mail.subject, row.reason)
+            )
+        return listed
+
     def users(self) -> dict[str, Totals]:
         """Count the lessons that stand for each user, in the order of their names."""
         with self.database.reading() as connection:
@@ -220,12 +248,15 @@ class Teacher:
         model, name = state.summary, self._name(user)
         users = {name: self._totals(name)} if name else self.users()
         spam, ham = users[name] if name else (model.spam, model.ham)
+        with self.database.reading() as connection:
+            left_out = ledger.count_left_out(connection, self.names.scopes(name) if name else None)
         return Status(
             spam=spam,
             ham=ham,
             tokens=model.tokens,
             users=sum(map(any, users.values())),
             user_lessons=sum(map(sum, users.values())),
+            left_out=left_out,
             rebuilt_at=state.rebuild.summary.updated_at or None,
             lessons_since_rebuild=state.new_lessons,
             needs_rebuild=state.rebuild_requests > 0 or not state.suits(self.tokenizer.fingerprint),

@@ -6,13 +6,13 @@ several such names, so queries for a user take all of their scopes.
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, select
 
 from spamd.store.bulk import chunks, insert_rows
 from spamd.store.state import State
-from spamd.store.tables import batches, lessons, messages
+from spamd.store.tables import batches, left_out, lessons, messages
 
 SITE = ""  # the scope of lessons that are no user's
 
@@ -189,6 +189,29 @@ def list_batches(
         .limit(limit)
     )
     return [Batch(*row) for row in connection.execute(query)]
+
+
+def list_lessons(
+    connection: Connection,
+    conditions: Sequence[ColumnElement[bool]],
+    limit: int,
+    before: int | None,
+    only_left_out: bool,
+) -> Sequence[Row[Any]]:
+    """Return the newest lessons of a selection, each with its extract and any `reason`."""
+    query = (
+        select(lessons, messages.c.extract, left_out.c.reason)
+        .join_from(lessons, batches)
+        .join(messages)
+        .join(left_out, left_out.c.lesson == lessons.c.id, isouter=not only_left_out)
+        .where(*conditions, *([lessons.c.id < before] if before else []))
+    )
+    return connection.execute(query.order_by(lessons.c.id.desc()).limit(limit)).all()
+
+
+def count_left_out(connection: Connection, scopes: Collection[str] | None) -> int:
+    query = select(func.count()).join_from(left_out, lessons, left_out.c.lesson == lessons.c.id)
+    return connection.scalar(query.where(lessons.c.scope.in_(scopes)) if scopes else query) or 0
 
 
 def extracts(connection: Connection, identities: Iterable[bytes]) -> dict[bytes, bytes]:

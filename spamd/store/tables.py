@@ -86,6 +86,14 @@ counted = Table(
     Column("is_spam", Boolean, nullable=False),
 )
 
+# The lessons that the last rebuild left out of the site's model, and why.
+left_out = Table(
+    "left_out",
+    metadata,
+    Column("lesson", Id, primary_key=True, autoincrement=False),
+    Column("reason", Text, nullable=False),
+)
+
 # One row, described by `spamd.store.state.State`. Every writer locks it.
 state = Table(
     "state",

@@ -286,3 +286,14 @@ def test_message_that_was_stored_under_a_former_identity_is_the_same_lesson(new_
     assert host.teacher.teach([renamed._replace(is_spam=False)], teacher="postmaster").relabelled
     assert host.totals() == (0, 1)
     assert host.teacher.forget(renamed.identities) == 1
+
+
+def test_lessons_of_a_batch_are_listed_newest_first_a_page_at_a_time(host):
+    host.learn(ham=HAM[:2])
+    batch = Selection(batches=[host.learn(spam=NEWSLETTERS[:3], user="Sales").batch])
+
+    first, second = host.teacher.lessons(batch, 2)
+    [third] = host.teacher.lessons(batch, 2, before=second.id)
+
+    assert (first.user, first.is_spam, first.subject) == ("sales", True, "Bulbs and roses, week 2")
+    assert third.sender == "Garden Centre <news@garden.example.org>"
