@@ -1,7 +1,15 @@
-"""Undo the characters that make a word look the same to a reader and different to a filter."""
+"""Undo the characters that make a word look the same to a reader and different to a filter.
+
+Which letters look alike comes from Unicode: its compatibility forms, the names of its characters,
+and the confusables of UTS #39. Honest text in any script is left as it is.
+"""
 
 import re
+import string
 import unicodedata
+from functools import cache, lru_cache
+
+from spamd.mail.addresses import unicode_label
 
 _PLAIN_ASCII = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
 _INVISIBLE = (
@@ -10,32 +18,44 @@ _INVISIBLE = (
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
 _BLANK = "\x85\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u2800\u3000\u3164\uffa0"
-# Letters and digits that are circled, full width, or in a mathematical typeface.
-_STYLED = (
-    "\u2102\u210a-\u2113\u2115\u2119-\u211d\u2124\u2128\u212c-\u2134\u24b6-\u24e9"
-    "\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff\U0001f130-\U0001f149"
-)
 _ACCENTS = "\u0300-\u034e\u0350-\u036f"
-_GREEK_OR_CYRILLIC = "\u0370-\u052f"
+# The blocks with Latin letters in another dress: small capitals, circled, raised, mathematical.
+_STYLED = (
+    "\u0250-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f\u2090-\u209c\u2102-\u2134\u2145-\u2149"
+    "\u2160-\u217f\u249c-\u24e9\u2c7c\u2c7d\ua730\ua731\ua7af\ufb00-\ufb06\uff10-\uff19"
+    "\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff\U0001f110-\U0001f189"
+)
+# Greek, Cyrillic, Armenian, Cherokee, Canadian syllabics, Coptic, Tifinagh and Lisu have twins of
+# Latin letters. Scripts that are written without spaces meet Latin in honest words, so are left out.
+_FOREIGN = "\u0370-\u0588\u13a0-\u167f\u2c80-\u2cff\u2d30-\u2d7f\ua4d0-\ua4ff\uab70-\uabbf"
 
-_UNUSUAL = re.compile(f"[{_INVISIBLE}{_BLANK}{_STYLED}{_ACCENTS}{_GREEK_OR_CYRILLIC}]")
+_UNUSUAL = re.compile(f"[{_INVISIBLE}{_BLANK}{_STYLED}{_ACCENTS}{_FOREIGN}]")
 _INVISIBLES = re.compile(f"[{_INVISIBLE}]+")
-_INVISIBLE_IN_WORD = re.compile(f"[A-Za-z][{_INVISIBLE}]++[A-Za-z]")
+_INVISIBLE_IN_WORD = re.compile(f"[{_INVISIBLE}](?<=[A-Za-z].)[{_INVISIBLE}]*+[A-Za-z]")
 _BLANKS = re.compile(f"[{_BLANK}]")
-_STYLED_RUN = re.compile(f"[{_STYLED}]+")
+_STYLED_LETTER = re.compile(f"[{_STYLED}]")
 _ACCENTED = re.compile(f"(.[{_ACCENTS}]{{1,2}})[{_ACCENTS}]*+")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
-_NOT_LATIN = re.compile(f"[{_GREEK_OR_CYRILLIC}]")
-_SCRIPTS_MEET = re.compile(f"[A-Za-z](?:[{_GREEK_OR_CYRILLIC}]|(?<=[{_GREEK_OR_CYRILLIC}].))")
-_WORD = re.compile(f"[A-Za-z{_GREEK_OR_CYRILLIC}]{{2,}}")
+_NOT_LATIN = re.compile(f"[{_FOREIGN}]")
+_SCRIPTS_MEET = re.compile(f"[A-Za-z](?:[{_FOREIGN}]|(?<=[{_FOREIGN}].))")
+_WORD = re.compile(f"[A-Za-z{_FOREIGN}]+")
+_LETTER_BY_NAME = re.compile(r"(?:LATIN LETTER (SMALL) CAPITAL|.+ LATIN (SMALL|CAPITAL) LETTER) (.)")
+# Text generators borrow these for the two small capitals that fonts often lack.
+_BORROWED_SMALL_CAPITALS = str.maketrans("\u0493\u01eb", "fq")
+# UTS #39 takes some letters to these two, which are small capitals in all but name.
+_PROTOTYPES = {"\N{LATIN SMALL LETTER KRA}": "k", "\N{LATIN SMALL LETTER TURNED W}": "m"}
+_TO_CYRILLIC = str.maketrans("aeopcyxABEKMHOPCTX", "аеорсухАВЕКМНОРСТХ")  # noqa: RUF001
 
-_CYRILLIC_TWINS = ("аеорсухАВЕКМНОРСТХ", "aeopcyxABEKMHOPCTX")  # noqa: RUF001
-_OTHER_TWINS = (
-    "іјѕԁһԛԝӏкІЈЅУԚԜӀαικνορυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ",
-    "ijsdhqwlkIJSYQWIaikvopuABEZHIKMNOPTYX",
-)
-_TO_LATIN = str.maketrans(*_CYRILLIC_TWINS) | str.maketrans(*_OTHER_TWINS)
-_TO_CYRILLIC = str.maketrans(*reversed(_CYRILLIC_TWINS))
+RIGHT_TO_LEFT_OVERRIDE = "\u202e"
+_DIRECTION_CONTROL = re.compile("([\u202a-\u202e\u2066-\u2069\n])")
+_ENDS_DIRECTION = "\u202c\u2069"
+_MAX_DIRECTION_LEVELS = 125  # UAX #9, BD2
+_RIGHT_TO_LEFT_SCRIPT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_MIRRORED = str.maketrans("()[]{}<>", ")(][}{><")
+
+_ASCII_TWINS = str.maketrans("01i|", "olll")
+_ASCII_PAIRS = {"rn": "m", "vv": "w"}
+_PUNYCODE = re.compile(r"\bxn--[a-z0-9-]{1,59}")
 
 
 def undisguise(text: str, found: set[str]) -> str:
@@ -48,30 +68,123 @@ def undisguise(text: str, found: set[str]) -> str:
     unusual = rest.decode("utf-8", "surrogatepass")
     if not _UNUSUAL.search(unusual):
         return text
+    if RIGHT_TO_LEFT_OVERRIDE in unusual:
+        text = _in_visual_order(text, found)
     if _INVISIBLES.search(unusual):
         if _INVISIBLE_IN_WORD.search(text):
             found.add("invisible")
         text = _INVISIBLES.sub("", text)
     if _BLANKS.search(unusual):
         text = _BLANKS.sub(" ", text)
+    if styled := {ord(c): plain for c in set(_STYLED_LETTER.findall(unusual)) if (plain := _plain(c))}:
+        # A ligature is a typesetter's habit, and a few raised letters or numerals are honest too.
+        if any(code > 0xFF00 or _is_dressed(chr(code)) for code in styled):
+            found.add("styled")
+            styled |= _BORROWED_SMALL_CAPITALS if "\u1d07" in unusual else {}
+        text = text.translate(styled)
     # Normalising only these runs is quicker, and leaves out the quadratic case of piled accents.
-    if _STYLED_RUN.search(unusual):
-        found.add("styled")
-        text = _STYLED_RUN.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
     if _ACCENT.search(unusual):
         text = _ACCENT.sub("", _ACCENTED.sub(lambda c: unicodedata.normalize("NFC", c[1]), text))
     if _NOT_LATIN.search(unusual) and _SCRIPTS_MEET.search(text):
-        text, disguised = _WORD.sub(_in_one_script, text), text
-        if text != disguised:
-            found.add("look-alike")
+        text = _in_one_script(text, found)
     return text
 
 
-def _in_one_script(match: re.Match[str]) -> str:
-    word = match[0]
-    if not _SCRIPTS_MEET.search(word):
-        return word
-    for twins in (_TO_LATIN, _TO_CYRILLIC):
-        if not _SCRIPTS_MEET.search(plain := word.translate(twins)):
-            return plain
-    return word
+def without_controls(text: str) -> str:
+    """The text in the order in which it is stored, without invisible characters."""
+    return _INVISIBLES.sub("", text)
+
+
+def turned_round(text: str) -> str:
+    """Text as it looks when laid out from right to left. Hebrew and Arabic are read that way."""
+    return text if _RIGHT_TO_LEFT_SCRIPT.search(text) else text[::-1].translate(_MIRRORED)
+
+
+def skeleton(name: str) -> str:
+    """A form that two names or domains share if they look alike. It is for comparing, not showing.
+
+    Beyond UTS #39, case, accents and runs of spaces make no difference either.
+    """
+    name = _PUNYCODE.sub(lambda label: unicode_label(label[0]), name.replace("XN--", "xn--"))
+    if not name.isascii():
+        letters = unicodedata.normalize("NFKD", undisguise(name, set()))
+        name = "".join(_twin(c) or c for c in letters if not unicodedata.combining(c))
+    name = " ".join(name.casefold().translate(_ASCII_TWINS).split())
+    for pair, letter in _ASCII_PAIRS.items():
+        name = name.replace(pair, letter)
+    return name
+
+
+def _in_visual_order(text: str, found: set[str]) -> str:
+    """Turn round what stands between a right-to-left override and its end, or the line's."""
+    openers: list[str] = []
+    levels: list[list[str]] = [[]]
+    for piece in [*_DIRECTION_CONTROL.split(text), "\n"]:
+        if not _DIRECTION_CONTROL.match(piece):
+            is_turned = openers[-1:] == [RIGHT_TO_LEFT_OVERRIDE]
+            levels[-1].append(turned_round(piece) if is_turned else piece)
+            if levels[-1][-1] != piece:
+                found.add("reversed")
+        elif piece == "\n" or piece in _ENDS_DIRECTION:
+            for _ in range(len(openers) if piece == "\n" else min(len(openers), 1)):
+                runs = levels.pop()
+                is_turned = openers.pop() == RIGHT_TO_LEFT_OVERRIDE
+                levels[-1].append("".join(reversed(runs) if is_turned else runs))
+            levels[-1].append(piece)
+        elif len(openers) < _MAX_DIRECTION_LEVELS:
+            openers.append(piece)
+            levels.append([])
+    return "".join(levels[0])[:-1]
+
+
+def _in_one_script(text: str, found: set[str]) -> str:
+    """Mend the words that mix scripts. Among such words, one made wholly of twins is Latin too."""
+    words = set(_WORD.findall(text))
+    mixed = set(filter(_SCRIPTS_MEET.search, words))
+    foreign = {word for word in words - mixed if not word.isascii()}
+    latin = {word: "".join([_twin(c) or c for c in word]) for word in mixed | foreign}
+    is_latin_text = all(latin[word].isascii() for word in foreign)
+    mended = {word: latin[word] for word in foreign} if is_latin_text else {}
+    for word in mixed:
+        forms = [latin[word], word.translate(_TO_CYRILLIC)]
+        if not is_latin_text and 2 * len(_NOT_LATIN.findall(word)) > len(word):
+            forms.reverse()
+        mended[word] = next((form for form in forms if not _SCRIPTS_MEET.search(form)), word)
+    if all(mended[word] == word for word in mixed):
+        return text
+    found.add("look-alike")
+    return _WORD.sub(lambda word: mended.get(word[0], word[0]), text)
+
+
+def _is_dressed(letter: str) -> bool:
+    """Whether a styled letter is of a kind that has no honest use in prose."""
+    return not unicodedata.decomposition(letter).startswith(("<compat>", "<super>", "<sub>"))
+
+
+@cache
+def _plain(styled: str) -> str:
+    """The ASCII that a character of the styled blocks stands for, or ""."""
+    if named := _LETTER_BY_NAME.fullmatch(unicodedata.name(styled, "")):
+        return named[3].lower() if "SMALL" in named.groups() else named[3]
+    plain = unicodedata.normalize("NFKC", styled)
+    if not plain.isascii():
+        return _twin(plain[0])
+    is_sign = unicodedata.category(styled) == "So"  # such as the trade mark
+    return "" if is_sign else plain
+
+
+@lru_cache(maxsize=4096)
+def _twin(letter: str) -> str:
+    """The ASCII letter that another letter can be taken for, or ""."""
+    if letter.isascii():
+        return letter
+    # Imported here because its tables take 27 ms to load, and honest mail seldom needs them.
+    from confusable_homoglyphs.confusables import confusables_data
+
+    for shape in [letter, *(entry["c"] for entry in confusables_data.get(letter, ()))]:
+        named = _LETTER_BY_NAME.fullmatch(unicodedata.name(shape[0], ""))
+        shape = named[3].lower() if named and named[1] else _PROTOTYPES.get(shape, shape)
+        base = "".join(c for c in shape if not unicodedata.combining(c))  # ø is an o and a stroke
+        if len(base) == 1 and base in string.ascii_letters:
+            return "I" if base == "l" and letter.isupper() else base
+    return ""

@@ -4,19 +4,27 @@ The ledger and the history store packed extracts for years, so a field may be ad
 default) but never renamed or given another meaning. No string holds NUL or a lone surrogate.
 """
 
+import re
 import threading
 
 import msgspec
 import zstandard
 
 from spamd.errors import SpamdError
+from spamd.mail.addresses import Addresses, parse_addresses
 
 
 class Attachment(msgspec.Struct, array_like=True, frozen=True):
-    """A part that has a file name or is not text. Its content is never read."""
+    """A part that has a file name or is not text."""
 
     name: str
+    """As it would be saved: without control characters, and not turned round by them."""
     content_type: str
+    """As declared."""
+    kind: str = ""
+    """What it is by name, content or type: program, pdf, html, svg, calendar; or ""."""
+    is_reversed: bool = False
+    """Control characters turn a part of the name round, so that it shows another extension."""
 
 
 class Result(msgspec.Struct, array_like=True, frozen=True):
@@ -73,7 +81,7 @@ class Extract(msgspec.Struct, omit_defaults=True):
     """A bounded reading of one message, which knows nothing of tokens."""
 
     subject: str = ""
-    """Decoded, without any spam tag."""
+    """Decoded, without the tags of spam filters and gateways."""
     sender: str = ""
     """The From field, decoded."""
     text: str = ""
@@ -87,15 +95,30 @@ class Extract(msgspec.Struct, omit_defaults=True):
     alternative: str = ""
     """The versions of the text that a mail program does not show, usually the plain one."""
     links: list[str] = []
-    """Addresses of links and images, each once, without the scheme: `example.com/offer`."""
+    """Where links and images lead, each once, without the scheme: `example.com/offer`."""
     attachments: list[Attachment] = []
+    """If there are too many to keep, programs and reversed names are kept first."""
     parts: list[str] = []
     """Type, charset and transfer encoding of each MIME part: `text/html utf-8 base64`."""
     disguises: list[str] = []
-    """The tricks undone in subject, sender and text: invisible, styled, look-alike."""
+    """The tricks met: invisible, styled, look-alike, reversed, link-text."""
     raw_sender: str = ""
     """The From field as sent, in which a display name cannot pose as the address."""
     authentication: Authentication | None = None
+    blobs: list[str] = []
+    """What was left out of the text because it is not prose: pgp-message, base64 and the like."""
+    references: list[str] = []
+    """The Message-IDs that it answers, without brackets: In-Reply-To, then References, last first."""
+
+    @property
+    def authors(self) -> Addresses:
+        """The mailboxes of the From field, and of any further From fields."""
+        return parse_addresses(self.raw_sender)
+
+    def field(self, name: str) -> str:
+        """The decoded value of the first such field in `header`, which may have cut it; or ""."""
+        line = re.search(rf"\n{re.escape(name)} *:(.*)", f"\n{self.header}", re.IGNORECASE)
+        return line[1].strip() if line else ""
 
 
 class DamagedError(SpamdError):
