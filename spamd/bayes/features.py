@@ -16,7 +16,9 @@ import webencodings
 from xxhash import xxh3_64_hexdigest
 
 from spamd.errors import SettingsError, describe, how_to_install
+from spamd.mail.addresses import registered_domain
 from spamd.mail.extract import Extract
+from spamd.mail.links import link_hosts
 from spamd.settings.schema import ScorerSettings
 
 
@@ -41,8 +43,6 @@ MOST_LISTED = 10  # link domains, and attachments
 # digits become 0: the shape of a date or a serial number tells of the sending program, while its
 # value only tells when the lesson was sent. Case tells of the program too.
 _FIELD_FORM = bytes.maketrans(b'@<>"./=;,()123456789', b"           000000000")
-# Names such as co.uk and com.br, below which domains are registered.
-_REGISTRY = re.compile(r"(?:ac|com?|edu|gov?|net?|org?)\.[a-z]{2}")
 
 
 def text_view(extract: Extract) -> str:
@@ -57,29 +57,25 @@ def header_view(extract: Extract) -> bytes:
 
 def _traits(extract: Extract) -> list[str]:
     """Who sent it, where it leads and what it is made of: all there is to some spam."""
-    traits = ["from:" + extract.sender.rpartition("<")[2].rstrip(">")] if extract.sender else []
+    author = extract.authors.first.address
+    traits = ["from:" + author] if author else []
     if checks := extract.authentication:
         traits += ["spf:" + checks.spf, "dkim:" + checks.dkim, "dmarc:" + checks.dmarc]
     for disguise in extract.disguises:
         traits.append("disguise:" + disguise)
     if extract.hidden:
         traits.append("disguise:hidden")
+    for blob in extract.blobs[:MOST_LISTED]:
+        traits.append("blob:" + blob)
     for part in extract.parts[1:MOST_LISTED]:  # the header has described the first
         traits.append("part:" + part.partition(" ")[0])
     for attachment in extract.attachments[:MOST_LISTED]:
         name = attachment.name.replace(" ", "_")
         traits += ["file:" + name[-40:], "file:*." + name.rpartition(".")[2]]
     if extract.links:
-        hosts = dict.fromkeys([link.partition("/")[0] for link in extract.links])
-        traits += ["link:" + _domain(host) for host in list(hosts)[:MOST_LISTED]]
+        domains = dict.fromkeys(map(registered_domain, link_hosts(extract.links)))
+        traits += ["link:" + domain for domain in list(domains)[:MOST_LISTED]]
     return traits
-
-
-def _domain(host: str) -> str:
-    """The registered end of a name: spammers change the front at will."""
-    labels = host.split(".")
-    domain = ".".join(labels[-2:])
-    return ".".join(labels[-3:]) if _REGISTRY.fullmatch(domain) else domain
 
 
 PUNCTUATION = string.punctuation + "¡¿«»‹›“”„‘’‚…–—"  # noqa: RUF001

@@ -41,7 +41,7 @@ from spamd.bayes.tokens import (
 from spamd.mail.extract import Extract
 from spamd.settings.schema import ScorerSettings
 
-VERSION = 4  # raise it with any change to tokens or training, and every site retrains by itself
+VERSION = 5  # raise it with any change to tokens or training, and every site retrains by itself
 AT_ONCE = 16  # messages; the arrays of more would not fit a processor's cache
 
 _PIECE = np.dtype("<u4")

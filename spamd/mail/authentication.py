@@ -6,6 +6,7 @@ Nothing is verified here. Whatever is malformed or ambiguous vouches for nobody.
 import re
 from collections.abc import Iterator
 
+from spamd.mail.addresses import without_comments
 from spamd.mail.extract import Authentication, Extract, Result
 from spamd.mail.header import skip_envelope_lines
 
@@ -31,12 +32,9 @@ _LATER_HOP = re.compile(
 # Stricter than other reading: an odd spelling may have got past the border's removal of forgeries.
 _FIELD = re.compile(rb"([!-9;-~]++):(.*+(?:\n[ \t].*+)*)\n(?![ \t])")
 _DOMAIN = re.compile(r"[\w.-]{1,253}")
-_LEXEME = re.compile(r'\\.?|[()"]|[^\\()"]+', re.DOTALL)
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _CLAUSE = re.compile(rf'(?:{_QUOTED}|[^;"])+')
 _PAIR = re.compile(rf'\s*([\w.-]+)(?:\s*/\s*\d+)?\s*=\s*((?:{_QUOTED}|[^\s"])+)')
-_ADDRESS = r'[^\s<>@,;:"]+@[^\s<>@,;:"]+'
-_MAILBOX = re.compile(rf'(?:{_QUOTED}|[^<>@,;:"]++)*+<({_ADDRESS})>|({_ADDRESS})')
 
 
 def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
@@ -54,8 +52,8 @@ def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
 
 def from_address(extract: Extract) -> str | None:
     """The one address of From, in lower case; None if there is none or it is ambiguous."""
-    mailbox = _MAILBOX.fullmatch(_without_comments(extract.raw_sender).strip())
-    return (mailbox[1] or mailbox[2]).lower() if mailbox else None
+    mailbox = extract.authors.only
+    return mailbox.address if mailbox else None
 
 
 def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
@@ -66,7 +64,7 @@ def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
         if name in _END_OF_OUR_FIELDS and not _LATER_HOP.match(field[2]):
             return
         if name == b"authentication-results":
-            value = _without_comments(field[2].lower().decode("utf-8", "replace"))
+            value = without_comments(field[2].lower().decode("utf-8", "replace")) or ""
             server, *clauses = _CLAUSE.findall(value) or [""]
             # Spelled exactly, as the border's filter for forgeries expects. A version may follow.
             if server.split()[:1] in ([authserv_id], [f'"{authserv_id}"']):
@@ -89,24 +87,3 @@ def _pairs(clause: str) -> Iterator[tuple[str, str]]:
     while pair := _PAIR.match(clause, position):
         yield pair[1], pair[2]
         position = pair.end()
-
-
-def _without_comments(value: str) -> str:
-    """Drop the nested comments of RFC 5322 section 3.2.2. An unbalanced value comes back empty."""
-    if "(" not in value and ")" not in value and "\\" not in value:
-        return "" if value.count('"') % 2 else value
-    kept = []
-    depth = 0
-    quoted = False
-    for lexeme in _LEXEME.findall(value):
-        if lexeme == "(" and not quoted:
-            depth += 1
-        elif lexeme == ")" and not quoted:
-            if not depth:
-                return ""
-            depth -= 1
-            kept.append(" ")
-        elif not depth:
-            quoted ^= lexeme == '"'
-            kept.append(lexeme)
-    return "" if depth or quoted else "".join(kept)

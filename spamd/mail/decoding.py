@@ -60,6 +60,14 @@ def decode_text(data: bytes, charset: str) -> str:
     return text.encode("utf-8", "ignore").decode() if codec == "utf-7" else text
 
 
+def decode_document(data: bytes, charset: str) -> str:
+    """Decode a part's text. As in a browser, a byte order mark overrules the label."""
+    if data.startswith(codecs.BOM_UTF8):
+        return decode_text(data.removeprefix(codecs.BOM_UTF8), "utf-8")
+    is_marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and charset != "utf-32"
+    return decode_text(data, "utf-16" if is_marked else charset)
+
+
 @lru_cache(maxsize=256)
 def _codec(label: str) -> str:
     label = label.partition("*")[0].lower()  # RFC 2231 section 5: a language may follow

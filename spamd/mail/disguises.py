@@ -26,7 +26,7 @@ _STYLED = (
     "\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff\U0001f110-\U0001f189"
 )
 # Greek, Cyrillic, Armenian, Cherokee, Canadian syllabics, Coptic, Tifinagh and Lisu have twins of
-# Latin letters. Scripts that are written without spaces meet Latin in honest words, so are left out.
+# Latin letters. Scripts that have no spaces meet Latin in honest words, so are left out.
 _FOREIGN = "\u0370-\u0588\u13a0-\u167f\u2c80-\u2cff\u2d30-\u2d7f\ua4d0-\ua4ff\uab70-\uabbf"
 
 _UNUSUAL = re.compile(f"[{_INVISIBLE}{_BLANK}{_STYLED}{_ACCENTS}{_FOREIGN}]")
@@ -39,15 +39,21 @@ _ACCENT = re.compile(f"[{_ACCENTS}]")
 _NOT_LATIN = re.compile(f"[{_FOREIGN}]")
 _SCRIPTS_MEET = re.compile(f"[A-Za-z](?:[{_FOREIGN}]|(?<=[{_FOREIGN}].))")
 _WORD = re.compile(f"[A-Za-z{_FOREIGN}]+")
-_LETTER_BY_NAME = re.compile(r"(?:LATIN LETTER (SMALL) CAPITAL|.+ LATIN (SMALL|CAPITAL) LETTER) (.)")
+_LETTER_BY_NAME = re.compile(
+    r"(?:LATIN LETTER (SMALL) CAPITAL|.+ LATIN (SMALL|CAPITAL) LETTER) (.)"
+)
 # Text generators borrow these for the two small capitals that fonts often lack.
-_BORROWED_SMALL_CAPITALS = str.maketrans("\u0493\u01eb", "fq")
+_BORROWED_SMALL_CAPITALS = {0x493: "f", 0x1EB: "q"}
 # UTS #39 takes some letters to these two, which are small capitals in all but name.
 _PROTOTYPES = {"\N{LATIN SMALL LETTER KRA}": "k", "\N{LATIN SMALL LETTER TURNED W}": "m"}
 _TO_CYRILLIC = str.maketrans("aeopcyxABEKMHOPCTX", "аеорсухАВЕКМНОРСТХ")  # noqa: RUF001
 
 RIGHT_TO_LEFT_OVERRIDE = "\u202e"
-_DIRECTION_CONTROL = re.compile("([\u202a-\u202e\u2066-\u2069\n])")
+LEFT_TO_RIGHT_OVERRIDE = "\u202d"
+END_OF_OVERRIDE = "\u202c"
+_OVERRIDDEN = re.compile(f"{RIGHT_TO_LEFT_OVERRIDE}.*")
+_DIRECTION_CONTROL = re.compile("([\u202a-\u202e\u2066-\u2069])")
+_MAX_TURNED_CHARS = 100_000
 _ENDS_DIRECTION = "\u202c\u2069"
 _MAX_DIRECTION_LEVELS = 125  # UAX #9, BD2
 _RIGHT_TO_LEFT_SCRIPT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -68,15 +74,16 @@ def undisguise(text: str, found: set[str]) -> str:
     unusual = rest.decode("utf-8", "surrogatepass")
     if not _UNUSUAL.search(unusual):
         return text
-    if RIGHT_TO_LEFT_OVERRIDE in unusual:
-        text = _in_visual_order(text, found)
+    text = in_visual_order(text, found)
     if _INVISIBLES.search(unusual):
         if _INVISIBLE_IN_WORD.search(text):
             found.add("invisible")
         text = _INVISIBLES.sub("", text)
     if _BLANKS.search(unusual):
         text = _BLANKS.sub(" ", text)
-    if styled := {ord(c): plain for c in set(_STYLED_LETTER.findall(unusual)) if (plain := _plain(c))}:
+    if styled := {
+        ord(c): plain for c in set(_STYLED_LETTER.findall(unusual)) if (plain := _plain(c))
+    }:
         # A ligature is a typesetter's habit, and a few raised letters or numerals are honest too.
         if any(code > 0xFF00 or _is_dressed(chr(code)) for code in styled):
             found.add("styled")
@@ -95,9 +102,15 @@ def without_controls(text: str) -> str:
     return _INVISIBLES.sub("", text)
 
 
-def turned_round(text: str) -> str:
-    """Text as it looks when laid out from right to left. Hebrew and Arabic are read that way."""
-    return text if _RIGHT_TO_LEFT_SCRIPT.search(text) else text[::-1].translate(_MIRRORED)
+def in_visual_order(text: str, found: set[str]) -> str:
+    """Turn round what stands between a right-to-left override and its end, or the line's end."""
+    if RIGHT_TO_LEFT_OVERRIDE not in text:
+        return text
+    head = text[:_MAX_TURNED_CHARS]
+    shown = _OVERRIDDEN.sub(lambda line: _overridden(line[0]), head)
+    if without_controls(shown) != without_controls(head):
+        found.add("reversed")
+    return shown + text[_MAX_TURNED_CHARS:]
 
 
 def skeleton(name: str) -> str:
@@ -115,26 +128,28 @@ def skeleton(name: str) -> str:
     return name
 
 
-def _in_visual_order(text: str, found: set[str]) -> str:
-    """Turn round what stands between a right-to-left override and its end, or the line's."""
+def _overridden(line: str) -> str:
+    """One line, from its first right-to-left override on, in the order in which it is shown."""
     openers: list[str] = []
     levels: list[list[str]] = [[]]
-    for piece in [*_DIRECTION_CONTROL.split(text), "\n"]:
-        if not _DIRECTION_CONTROL.match(piece):
-            is_turned = openers[-1:] == [RIGHT_TO_LEFT_OVERRIDE]
-            levels[-1].append(turned_round(piece) if is_turned else piece)
-            if levels[-1][-1] != piece:
-                found.add("reversed")
-        elif piece == "\n" or piece in _ENDS_DIRECTION:
-            for _ in range(len(openers) if piece == "\n" else min(len(openers), 1)):
-                runs = levels.pop()
-                is_turned = openers.pop() == RIGHT_TO_LEFT_OVERRIDE
-                levels[-1].append("".join(reversed(runs) if is_turned else runs))
-            levels[-1].append(piece)
-        elif len(openers) < _MAX_DIRECTION_LEVELS:
+    pieces = _DIRECTION_CONTROL.split(line)
+    for piece in pieces + [END_OF_OVERRIDE] * min(len(pieces), _MAX_DIRECTION_LEVELS):
+        is_turned = openers[-1:] == [RIGHT_TO_LEFT_OVERRIDE]
+        if not _DIRECTION_CONTROL.fullmatch(piece):
+            levels[-1].append(_turned_round(piece) if is_turned else piece)
+        elif piece in _ENDS_DIRECTION and openers:
+            openers.pop()
+            runs = levels.pop()
+            levels[-1].append("".join(reversed(runs) if is_turned else runs))
+        elif piece not in _ENDS_DIRECTION and len(openers) < _MAX_DIRECTION_LEVELS:
             openers.append(piece)
             levels.append([])
-    return "".join(levels[0])[:-1]
+    return "".join(levels[0])
+
+
+def _turned_round(text: str) -> str:
+    """Text as it looks when laid out from right to left. Hebrew and Arabic are read that way."""
+    return text if _RIGHT_TO_LEFT_SCRIPT.search(text) else text[::-1].translate(_MIRRORED)
 
 
 def _in_one_script(text: str, found: set[str]) -> str:

@@ -108,7 +108,7 @@ class Extract(msgspec.Struct, omit_defaults=True):
     blobs: list[str] = []
     """What was left out of the text because it is not prose: pgp-message, base64 and the like."""
     references: list[str] = []
-    """The Message-IDs that it answers, without brackets: In-Reply-To, then References, last first."""
+    """The Message-IDs of In-Reply-To, then of References from the last, without brackets."""
 
     @property
     def authors(self) -> Addresses:

@@ -78,6 +78,19 @@ SPAM_TAGS = re.compile(
     )\s*){1,9}""",
     re.VERBOSE | re.IGNORECASE,
 )
+# What gateways put on mail from outside, or on mail that they could not scan.
+_GATEWAY_TAG = r"""
+    [\[{(<*]{1,9} [ ]? (?:(?:caution|warning|attention|achtung)[ :!-]{1,3})?
+    (?: ext(?:ern(?:al|[aeo])?|erior)? (?:[ _-](?:e-?mail|mail|sender|message|source))?
+      | unchecked | unscanned | not[ ](?:virus[ ])?scanned | bulk | suspicious[ ]message
+      | unverified[ ]sender | 外部(?:邮件|メール)? | внешнее(?:[ ]письмо)?
+    ) [ !]? [\]})>*]{1,9} :? \s*
+  | (?-i:EXT|EXTERNAL|External):\s*
+"""
+_TAGS = re.compile(f"{SPAM_TAGS.pattern}|{_GATEWAY_TAG}", re.VERBOSE | re.IGNORECASE)
+_REPLY_OR_LIST = re.compile(r"(?:[^\W\d]{1,4}(?:\[\d+\])? ?:|\[[^\]]{1,40}\])\s*")
+_LAST_TAG = re.compile(r" (\[[^\[]{1,40}\]|\*{2,9}[^*]{1,40}\*{2,9})$")
+_MAX_PREFIXES = 20
 
 
 class Header(Struct):
@@ -204,12 +217,31 @@ def sort_fields(lines: Iterable[str]) -> Fields:
 
 
 def read_subject(fields: Fields, charset: str = "") -> str:
-    """The decoded subject, without the tag that `tag_note` recorded or any of the usual ones."""
+    """The decoded subject, without the tags of spam filters and gateways, even after `Re:`."""
+    return without_tags(subject_after_spam_tag(fields, charset))
+
+
+def subject_after_spam_tag(fields: Fields, charset: str = "") -> str:
+    """The decoded subject, less a leading spam tag: a usual one, or the one in `tag_note`."""
     subject = _decoded(fields.subject, charset)
     if fields.tag_notes:
         subject = subject.removeprefix(_decoded(fields.tag_notes, "")[:MAX_TAG_CHARS]).lstrip()
     usual = SPAM_TAGS.match(subject)
     return subject[usual.end() :] if usual else subject
+
+
+def without_tags(subject: str) -> str:
+    """Drop the tags among the prefixes of a subject, and one at its end."""
+    kept = ""
+    for _ in range(_MAX_PREFIXES):
+        if tag := _TAGS.match(subject):
+            subject = subject[tag.end() :]
+        elif prefix := _REPLY_OR_LIST.match(subject):
+            kept, subject = kept + prefix[0], subject[prefix.end() :]
+        else:
+            break
+    last = _LAST_TAG.search(subject) if subject.endswith(("]", "*")) else None
+    return kept + (subject[: last.start()] if last and _TAGS.fullmatch(last[1]) else subject)
 
 
 def _decoded(lines: list[str], charset: str) -> str:

@@ -52,7 +52,8 @@ _META_CHARSET = re.compile(rb"""<meta[^<>]*?charset\s*+=["'\s]*+([\w-]++)""", re
 class Page(NamedTuple):
     text: str
     hidden: str
-    links: list[str]
+    urls: list[str]
+    has_false_label: bool = False
 
 
 def declared_charset(markup: bytes) -> str:
@@ -77,7 +78,14 @@ def read_html(markup: str) -> Page:
         pieces, rest = _split(rest)
         shown.append(_without_tags(pieces))
     links = _LINK.findall(_unescape(all_attributes) if "&#" in all_attributes else all_attributes)
-    return Page(_as_text("".join(shown)), _as_text("".join(hidden)), links[:_MAX_LINKS])
+    return Page(
+        _as_text("".join(shown)),
+        _as_text("".join(hidden)),
+        [f"//{link}" for link in links[:_MAX_LINKS]],
+    )
+
+
+strip_tags = read_html
 
 
 def _split(markup: str) -> tuple[list[str], str]:

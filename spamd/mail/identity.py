@@ -9,7 +9,17 @@ from collections.abc import Iterator
 
 from spamd.mail.decoding import without_mbox_escapes
 from spamd.mail.editing import Edits, edit, field_values
-from spamd.mail.header import NOT_BLANK, read_subject, read_top_header, sort_fields, with_line_feeds
+from spamd.mail.header import (
+    NOT_BLANK,
+    Fields,
+    Header,
+    read_subject,
+    read_top_header,
+    sort_fields,
+    subject_after_spam_tag,
+    with_line_feeds,
+    without_tags,
+)
 from spamd.mail.mime import Structure, describe_part
 
 # A list of what counts, since no list of what filters and mail stores add could be complete.
@@ -24,11 +34,24 @@ def identity(raw: bytes) -> bytes:
     raw = with_line_feeds(raw)
     header = read_top_header(raw)
     fields = sort_fields(header.lines)
+    return _digest(raw, header, fields, read_subject(fields))
+
+
+def former_identity(raw: bytes) -> bytes | None:
+    """The identity that version 0.1 gave a message, if it differs: it counted most subject tags."""
+    raw = with_line_feeds(raw)
+    header = read_top_header(raw)
+    fields = sort_fields(header.lines)
+    subject = subject_after_spam_tag(fields)
+    return None if subject == without_tags(subject) else _digest(raw, header, fields, subject)
+
+
+def _digest(raw: bytes, header: Header, fields: Fields, subject: str) -> bytes:
     lines = fields.sender + fields.shown + fields.content
     # With no From this may be bare text, whose first lines only look like fields.
     lines += filter(_ALSO_IDENTIFYING.match, fields.other) if fields.sender else fields.other
     values = sorted("".join(line.split()) for line in lines)  # a hop may fold a field anew
-    subject = " ".join(read_subject(fields).split())[:_SUBJECT_CHARS]
+    subject = " ".join(subject.split())[:_SUBJECT_CHARS]
     head = "\n".join([subject, *values, "", header.stray_text])
     digest = hashlib.sha256(head.encode("utf-8", "surrogatepass"))
     for block in _body_blocks(raw, header.body_start):

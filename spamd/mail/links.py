@@ -42,7 +42,9 @@ _GATEWAYS = (
     *("linkprotect.cudasvc.com", ".check.trendmicro.com", "secure-web.cisco.com"),
     "protect.checkpoint.com",
 )
-_NAMED_HOST = re.compile(r"(https?://|www\.)?((?:[\w-]{1,63}\.){1,9}(\w{2,24}))(?:[/:?]\S*+)?", re.I)
+_NAMED_HOST = re.compile(
+    r"(https?://|www\.)?((?:[\w-]{1,63}\.){1,9}(\w{2,24}))(?:[/:?]\S*+)?", re.I
+)
 
 
 def urls_in_text(text: str) -> list[str]:
@@ -80,7 +82,7 @@ def follow(url: str) -> list[str]:
 
 
 def link_hosts(links: Iterable[str]) -> list[str]:
-    """The hosts of an extract's links, each once. Older extracts hold links as they were written."""
+    """The hosts of an extract's links, each once. Older extracts hold links as written."""
     fronts = dict.fromkeys([link.partition("/")[0] for link in links])
     hosts = (_host(front.partition("?")[0].rpartition("@")[2]) for front in fronts)
     return list(dict.fromkeys(filter(None, hosts)))

@@ -43,12 +43,12 @@ class Content(NamedTuple):
     summary: str
     is_named: bool
 
-    def file_name(self, charset: str) -> str:
-        """The decoded name, or "". Raw bytes in it are taken to be in `charset`."""
-        for key in ("filename", "name"):
-            if name := _extended(self.parameters, key) or self.parameters.get(key):
-                return decode_field(name, charset)
-        return ""
+    def file_names(self, charset: str) -> list[str]:
+        """The decoded names, the preferred one first. Raw bytes are taken to be in `charset`."""
+        parameters = self.parameters
+        names = [_extended(parameters, "filename"), parameters.get("filename")]
+        names += [_extended(parameters, "name"), parameters.get("name")]
+        return [decode_field(name, charset) for name in dict.fromkeys(names) if name]
 
 
 class Part(Struct):

@@ -73,10 +73,10 @@ def test_a_newsletter_layout_gives_its_text_and_links():
 
     assert page.text == "The news\nOpen"
     assert page.hidden.startswith("Preview")
-    assert page.links == ["example.com/read"]
+    assert page.urls == ["//example.com/read"]
 
 
 def test_links_are_found_in_any_attribute_and_spelling():
     markup = "<A HREF=http://a.example/x><img src='//b.example/i'><a href='http:&#47;/c.example'>"
 
-    assert read_html(markup).links == ["a.example/x", "b.example/i", "c.example"]
+    assert read_html(markup).urls == ["//a.example/x", "//b.example/i", "//c.example"]

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from spamd.mail import reading
+from spamd.mail import body
 from spamd.mail.extract import pack
 from spamd.mail.header import MAX_HEADER_BYTES
 from spamd.mail.mime import MAX_DEPTH, MAX_PARTS
@@ -56,7 +56,7 @@ def test_padding_does_not_hide_the_text(header, padding, repeats):
 
 @pytest.mark.parametrize("extra", [0, 1])
 def test_of_a_long_text_the_start_and_the_end_are_kept(extra):
-    extract = read_mail(f"\nfirst {'x' * (MAX_TEXT_CHARS - 11 + extra)} last".encode())
+    extract = read_mail(f"\nfirst {'-' * (MAX_TEXT_CHARS - 11 + extra)} last".encode())
 
     assert extract.truncated == bool(extra)
     assert len(extract.text) == MAX_TEXT_CHARS
@@ -64,7 +64,7 @@ def test_of_a_long_text_the_start_and_the_end_are_kept(extra):
 
 
 def test_a_huge_part_does_not_use_up_the_budget_of_the_next(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BODY_BYTES", 10_000)
+    monkeypatch.setattr(body, "MAX_BODY_BYTES", 10_000)
     filler = "first\n" + " \n" * 50_000 + "last"
 
     extract = read_mail(f"{MIXED}--b\n\n{filler}\n--b\n{ENCODED_PITCH}\n--b--".encode())

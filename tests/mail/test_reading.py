@@ -166,7 +166,7 @@ def test_attachments_give_name_and_type_but_no_text(parameter):
 
     extract = read_mail(multipart(part))
 
-    assert extract.attachments == [Attachment("résumé 1.pdf", "application/pdf")]
+    assert extract.attachments == [Attachment("résumé 1.pdf", "application/pdf", "pdf")]
     assert extract.parts == ["multipart/mixed", "application/pdf"]
     assert extract.text == ""
 
