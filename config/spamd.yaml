@@ -24,6 +24,7 @@ policy:
   subject_tag: null         # put before the subject of spam, such as "[SPAM]"; this breaks DKIM
   extra_fields: []          # X-Spam and X-Bogosity, for rules written for Rspamd or bogofilter
   shadow: false             # add only X-Spam-Probability, and change or refuse nothing
+  rules: {}                 # for rules that only tag, such as {forged-domain: reject, program: ignore}
   recipients: {}            # what differs for a domain or an address:
   # recipients:
   #   example.org: {threshold: 0.99, reject_threshold: never}
@@ -70,6 +71,19 @@ trust:
   allow_networks: []        # clients whose mail is never spam
   block_senders: []         # addresses and domains, in From or the envelope
   block_networks: []
+
+identity:
+  domains: []               # ours: mail from outside that claims one must prove it
+  protected_names: {}       # display names, each with the addresses and domains that may use it:
+  # protected_names:
+  #   Head Office: [head@example.com, notifications.example]
+
+dns:
+  servers: null             # the system's; or a list of IP or IP:PORT; [] asks nobody
+
+blocklists:                 # DNS zones; none by default, since each has its own terms of use
+  links: []                 # asked about the domains that a message links to
+  clients: []               # asked about the client; ZONE=127.0.0.[2..9] counts only those answers
 
 scorer:
   method: adaptive          # or textbook, or multinomial

@@ -68,6 +68,8 @@ RESTARTS = _counter_by(
     "process",
     ["worker", "learner", "web"],
 )
+DNS_FAILURES = Counter("spamd_dns_failures_total", "Questions that the DNS left unanswered.")
+REASONS = Counter("spamd_reasons_total", "Verdicts to which each rule applied.", ["rule"])
 EXPIRED_LESSONS = Counter("spamd_expired_lessons_total", "Lessons removed for their age.")
 PROBABILITY = Histogram(
     "spamd_spam_probability",

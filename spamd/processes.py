@@ -65,6 +65,21 @@ class Job(Generic[R]):
         poll.register(self._pipe, select.POLLIN)
         return bool(poll.poll(None if within is None else 1000 * within))
 
+    async def wait(self) -> R:
+        """`result`, for an event loop. Cancelling it kills the child."""
+        import asyncio
+
+        loop, answered = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._pipe.fileno(), answered.set)
+        try:
+            await answered.wait()
+        finally:
+            loop.remove_reader(self._pipe.fileno())
+            if not answered.is_set():
+                self.stop()
+        os.set_blocking(self._pipe.fileno(), True)  # the loop has made it non-blocking
+        return self.result()
+
     def result(self, seconds: float | None = None) -> R:
         """Return what the work returned, or raise what it raised."""
         try:

@@ -37,7 +37,9 @@ class Rule(Struct, frozen=True):
     meaning: str
     """Completes "because...", for a person."""
     verdict: Verdict | None = None
-    """What the rule makes of a message whatever its score. None leaves that to the score."""
+    """HAM and SPAM settle a message whatever its score. UNSURE only keeps it from being ham."""
+    tags_only: bool = False
+    """Honest mail can trip it, so it gets none rejected unless `policy.rules` says so."""
 
 
 class Reason(Struct, frozen=True):

@@ -6,11 +6,15 @@ One mailbox is one user, however its address is spelled.
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from msgspec import Struct
 
+from spamd.mail.addresses import unicode_label
 from spamd.settings.schema import UserSettings
+from spamd.text import storable
+
+IpAddress = IPv4Address | IPv6Address
 
 
 class Envelope(Struct, frozen=True):
@@ -22,6 +26,19 @@ class Envelope(Struct, frozen=True):
     queue_id: str | None = None
     login: str | None = None
     """Set if the client logged in to the mail server."""
+
+    @property
+    def client(self) -> IpAddress | None:
+        return parse_ip(self.client_address) if self.client_address else None
+
+
+def parse_ip(text: str) -> IpAddress | None:
+    """An address in any of the ways that mail servers write one; None if it is none."""
+    try:
+        address = ip_address(text.lower().strip("[]").removeprefix("ipv6:"))
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
 def user_of(address: str, settings: UserSettings) -> str:
@@ -37,11 +54,10 @@ def user_of(address: str, settings: UserSettings) -> str:
 def split_address(address: str) -> tuple[str, str]:
     """The local part and the domain, each in one spelling. A login has no domain."""
     address = address.strip().removeprefix("<").removesuffix(">")
-    if not address.isascii():  # no database takes the surrogates that stand for stray bytes
-        address = unicodedata.normalize("NFC", address.encode(errors="replace").decode())
+    address = unicodedata.normalize("NFC", storable(address.replace("\0", "")))
     if address.startswith("@"):  # a source route (RFC 5321, 4.1.2)
         address = address.partition(":")[2] or address
-    local_part, at, domain = address.replace("\0", "").lower().rpartition("@")
+    local_part, at, domain = address.lower().rpartition("@")
     if not at:
         local_part, domain = domain, ""
     if local_part.startswith('"') and local_part.endswith('"'):
@@ -52,17 +68,4 @@ def split_address(address: str) -> tuple[str, str]:
 def domain_name(domain: str) -> str:
     """Lower case, without the final dot, and with international labels in Unicode."""
     domain = domain.lower().rstrip(".")
-    if "xn--" not in domain:
-        return domain
-    with suppress(UnicodeError):
-        return ".".join(map(_decoded_label, domain.split(".")))
-    return domain
-
-
-def _decoded_label(label: str) -> str:
-    # Python's own `idna` codec follows the 2003 rules, which refuse today's labels with ß.
-    if not label.startswith("xn--"):
-        return label
-    decoded = label.removeprefix("xn--").encode().decode("punycode")
-    # Anyone can register the encoded form of a plain name: it is another domain.
-    return label if decoded.isascii() or not decoded.isprintable() else decoded
+    return ".".join(map(unicode_label, domain.split("."))) if "xn--" in domain else domain

@@ -73,7 +73,7 @@ class Pipeline:
     def mail(self, raw: bytes, extract: Extract, envelope: Envelope) -> Mail:
         """For a message that has been read before."""
         users = {address: self._recipient(address).user or "" for address in envelope.recipients}
-        return Mail(raw, extract, envelope, users)
+        return Mail(raw, extract, envelope, users, self.settings)
 
     def analyse(self, raw: bytes, envelope: Envelope) -> Evidence:
         return self.analyse_all([self.read(raw, envelope)])[0]
@@ -133,7 +133,13 @@ class Pipeline:
 
     def _examined(self, mail: Mail) -> Evidence:
         recipients = [*map(self._recipient, mail.envelope.recipients)]
-        findings = [finding for source in self._sources for finding in source.examine(mail)]
+        actions = self.settings.policy.rules
+        findings = [
+            finding
+            for source in self._sources
+            for finding in source.examine(mail)
+            if actions.get(finding.reason.name) != "ignore"
+        ]
         return Evidence(recipients or [Recipient(None, None, self._policies.site)], findings)
 
     def _personal(self, mail: Mail, tokens: Tokens, site: Score) -> dict[str, float]:

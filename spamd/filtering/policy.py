@@ -16,6 +16,7 @@ class Policy(NamedTuple):
     reject_threshold: float | None
     opt_out: bool = False
     shadow: bool = False
+    rejecting_rules: frozenset[str] = frozenset()
 
     def verdict(self, probability: float) -> Verdict:
         if probability > self.threshold:
@@ -54,7 +55,10 @@ class Policies:
 
     def __init__(self, settings: Settings) -> None:
         site = settings.policy
-        self.site = Policy(site.threshold, site.reject_threshold, shadow=site.shadow)
+        rejecting = frozenset(name for name, action in site.rules.items() if action == "reject")
+        self.site = Policy(
+            site.threshold, site.reject_threshold, shadow=site.shadow, rejecting_rules=rejecting
+        )
         self._by_domain: dict[str, RecipientPolicy] = {}
         self._by_user: dict[str, RecipientPolicy] = {}
         for name, change in settings.policy.recipients.items():

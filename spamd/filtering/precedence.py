@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from spamd.bayes.scoring import Score
 from spamd.filtering.decision import Decision, Lacking, Reason, Rule, Screening, Verdict
-from spamd.filtering.evidence import Finding, Source, lists
+from spamd.filtering.evidence import Finding, Source, blocklists, forgery, lists, programs
 from spamd.filtering.policy import REJECT_POINTS, Policy
 from spamd.mail.extract import Extract
 
@@ -23,6 +23,9 @@ SOURCES: Sequence[type[Source]] = (
     lists.BlockedNetworks,
     lists.ListedSenders,
     lists.AllowedNetworks,
+    forgery.Forgery,
+    programs.Programs,
+    blocklists.Blocklists,
 )
 
 OPT_OUT = Rule("opt-out", "the recipient has opted out of filtering", Verdict.HAM)
@@ -91,15 +94,17 @@ def decide(evidence: Evidence) -> Screening:
 
 def worth_asking(evidence: Evidence) -> list[Finding]:
     """The findings whose lookups could change what happens to someone's copy."""
+    if not (unanswered := [finding for finding in evidence.findings if finding.lookup]):
+        return []
+    # One recipient stands for all whom the same evidence concerns.
+    typical = {_case(evidence, evidence.findings, each): each for each in evidence.recipients}
 
     def fates(assumed: Finding | None) -> list[tuple[Verdict, bool]]:
         found = [f for f in evidence.findings if f is assumed or not f.lookup]
-        cases = [_case(evidence, found, recipient) for recipient in evidence.recipients]
-        judged = {case: _judge(evidence, case) for case in set(cases)}
-        return [(judged[case].verdict, judged[case].reject) for case in cases]
+        judged = (_judge(evidence, _case(evidence, found, each)) for each in typical.values())
+        return [(decision.verdict, decision.reject) for decision in judged]
 
-    unanswered = [finding for finding in evidence.findings if finding.lookup]
-    now = fates(None) if unanswered else []
+    now = fates(None)
     return [finding for finding in unanswered if fates(finding) != now]
 
 
@@ -112,17 +117,30 @@ def _judge(evidence: Evidence, case: _Case) -> Decision:
     policy, reasons = case.policy, case.reasons
     if policy.opt_out:
         reasons = (Reason(OPT_OUT), *reasons)
+    by_score = _by_score(evidence, case, reasons)
     for reason in reasons:
-        if verdict := reason.rule.verdict:
-            return _by_probability(policy, float(verdict is Verdict.SPAM), reason, reasons)
+        if reason.rule.verdict is Verdict.HAM:
+            return _by_probability(policy, 0.0, reason, reasons)
+        if reason.rule.verdict is Verdict.SPAM:
+            decision = _by_probability(policy, 1.0, reason, reasons)
+            may_reject = not reason.rule.tags_only or reason.name in policy.rejecting_rules
+            return decision if may_reject or by_score.reject else _spared(decision)
+    doubt = next((reason for reason in reasons if reason.rule.verdict is Verdict.UNSURE), None)
+    if doubt and by_score.verdict not in (Verdict.UNSURE, Verdict.SPAM):
+        points = policy.points(min(0.5, policy.threshold))
+        return Decision(Verdict.UNSURE, 0.5, points, rule=doubt, reasons=reasons)
+    return by_score
+
+
+def _by_score(evidence: Evidence, case: _Case, reasons: tuple[Reason, ...]) -> Decision:
     if evidence.score is None:
         return Decision(Verdict.UNSCORED, reasons=reasons)
     if not evidence.lacking.is_trained:
         return Decision(Verdict.UNTRAINED, evidence.score.probability, reasons=reasons)
     if case.personal is not None:
         personal = Reason(PERSONAL)
-        return _by_probability(policy, case.personal, personal, (*reasons, personal))
-    return _by_probability(policy, evidence.score.probability, None, reasons)
+        return _by_probability(case.policy, case.personal, personal, (*reasons, personal))
+    return _by_probability(case.policy, evidence.score.probability, None, reasons)
 
 
 def _by_probability(

@@ -178,6 +178,14 @@ def unicode_label(label: str) -> str:
     return label if decoded.isascii() or not decoded.isprintable() else decoded
 
 
+def ascii_domain(domain: str) -> str:
+    """A domain as the DNS spells it: in lower case, and `bücher` as `xn--bcher-kva`."""
+    return ".".join(
+        label if label.isascii() else "xn--" + label[:63].encode("punycode").decode()
+        for label in domain.lower().rstrip(".").split(".")
+    )
+
+
 @cache
 def _public_suffixes() -> frozenset[bytes]:
     # The library's own class takes 27 ms to load the list, which every command would pay.

@@ -13,7 +13,12 @@ from socket import inet_aton, inet_ntoa
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from spamd.mail.addresses import MAX_DOMAIN_CHARS, is_top_level_domain, registered_domain
+from spamd.mail.addresses import (
+    MAX_DOMAIN_CHARS,
+    ascii_domain,
+    is_top_level_domain,
+    registered_domain,
+)
 from spamd.mail.disguises import without_controls
 
 MAX_LINKS = 50
@@ -108,10 +113,7 @@ def _host(written: str) -> str:
         return ""
     with suppress(OSError, ValueError):
         return inet_ntoa(inet_aton(host))
-    return ".".join(
-        label if label.isascii() else "xn--" + label[:63].encode("punycode").decode()
-        for label in host.split(".")
-    )
+    return ascii_domain(host)
 
 
 def _carried_url(link: str) -> str:

@@ -9,6 +9,7 @@ from spamd import metrics
 from spamd.delivery.alarm import Alarm
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
+from spamd.filtering.precedence import RULES
 from spamd.history.recorder import Recorder
 from spamd.logs import log
 from spamd.settings.schema import Settings
@@ -49,6 +50,8 @@ class Service:
         self.sessions: set[Session] = set()
         self.recorder = Recorder(settings)
         self._bytes_in_flight = 0
+        for name in RULES:  # so that each is exported as 0 from the start
+            metrics.REASONS.labels(name)
 
     def reserve(self, size: int) -> bool:
         """Claim memory for `size` more bytes of mail. If refused, defer the message."""
@@ -74,6 +77,8 @@ class Service:
             tagged = decision.is_spam and not self.settings.policy.shadow
             action = Action.TAGGED if tagged else Action.DELIVERED
         metrics.MESSAGES[decision.verdict, action].inc()
+        for name in decision.rule_names:
+            metrics.REASONS.labels(name).inc()
         log.info(
             "message",
             id=decision.id,

@@ -14,7 +14,7 @@ import msgspec
 import yaml
 
 from spamd.errors import SettingsError
-from spamd.settings.schema import Conflict, Network, Section, Settings
+from spamd.settings.schema import Blocklist, Conflict, DnsServer, Network, Section, Settings
 from spamd.sockets import Address
 
 S = TypeVar("S", bound=Section)
@@ -26,6 +26,8 @@ _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float", "tag:yaml.or
 _REMEDIES: dict[Any, str] = {
     Address: "HOST:PORT, like 127.0.0.1:10025, or unix:PATH",
     Network: "one network to an entry, like 192.0.2.0/24",
+    DnsServer: "an IP address, like 127.0.0.1 or 127.0.0.1:5353",
+    Blocklist: "a zone, like list.example or list.example=127.0.0.[2..9]",
     Path: "a path",
     bool: "true or false",
     str: "text in quotes",
@@ -176,6 +178,8 @@ class Validator:
             raise Conflict(f"{key}.{error.key}".rstrip("."), str(error)) from None
 
     def _value(self, kind: Any, given: Any) -> Any:
+        if given is not None and get_origin(member := _members(kind)[0]) is tuple:
+            kind = member
         if get_origin(kind) is tuple:
             entries = given if isinstance(given, list) else [given]
             return tuple(self._single(get_args(kind)[0], entry) for entry in entries)

@@ -5,7 +5,8 @@ offers: "write ...".
 """
 
 import os
-from ipaddress import ip_network
+import re
+from ipaddress import IPv4Address, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,10 @@ from spamd.sockets import Address
 
 MIB = 1024 * 1024
 LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
+TUNABLE_RULES = (
+    *("forged-domain", "forged-name", "look-alike", "forged-sender", "unproven-sender"),
+    *("similar-domain", "program", "listed-client", "listed-link"),
+)
 
 
 class Section(Struct, frozen=True, kw_only=True):
@@ -44,6 +49,8 @@ Word = Annotated[
 SubjectTag = Annotated[
     str, Meta(pattern=r"^[^\x00-\x1f\x7f]{1,60}\Z", description='a short tag in quotes: "[SPAM]"')
 ]
+_DOMAIN = r"^[\w-]+(\.[\w-]+)+\.?\Z"
+Domain = Annotated[str, Meta(pattern=_DOMAIN, description="one domain, like example.com")]
 Mailboxes = Annotated[
     str,
     Meta(
@@ -69,6 +76,46 @@ class Network:
         return hash(self.range)
 
 
+class DnsServer:
+    """An IP address, with or without a port."""
+
+    def __init__(self, text: str) -> None:
+        has_port = text.count(":") == 1 or "]:" in text
+        address = Address.parse(text) if has_port else Address(text.strip("[]"), 53)
+        self.host, self.port = str(ip_address(address.host)), address.port
+
+    def __repr__(self) -> str:
+        return str(Address(self.host, self.port))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DnsServer) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class Blocklist:
+    """A DNS zone, and maybe the answers that count, as in Postfix: `ZONE=127.0.0.[2..9;11]`."""
+
+    def __init__(self, text: str) -> None:
+        zone, equals, codes = text.partition("=")
+        self.zone, self._text = zone.strip(". ").lower(), text
+        self._octets = [_numbers(octet) for octet in re.findall(r"\[.*?\]|[^.\s]+", codes)]
+        if not re.match(_DOMAIN, self.zone) or (equals and len(self._octets) != 4):
+            raise ValueError(f"{text!r} is not a zone")
+
+    def counts(self, code: IPv4Address) -> bool:
+        return all(code.packed[at] in wanted for at, wanted in enumerate(self._octets))
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _numbers(pattern: str) -> set[int]:
+    spans = [span.split("..") for span in pattern.strip("[]").split(";")]
+    return {n for span in spans for n in range(256) if int(span[0]) <= n <= int(span[-1])}
+
+
 class RecipientPolicy(Section, frozen=True):
     """What differs for one domain or recipient. A key that is left out is inherited."""
 
@@ -87,10 +134,13 @@ class PolicySettings(Section, frozen=True):
     subject_tag: SubjectTag | None = None
     extra_fields: tuple[Literal["X-Spam", "X-Bogosity"], ...] = ()
     shadow: bool = False
+    rules: dict[str, Literal["tag", "reject", "ignore"]] = {}
     recipients: dict[Mailboxes, RecipientPolicy] = {}
 
     def __post_init__(self) -> None:
         _check_order(self.threshold, self.reject_threshold)
+        for name in self.rules.keys() - TUNABLE_RULES:
+            raise Conflict(f"rules.{name}", f"no such rule; use one of {', '.join(TUNABLE_RULES)}")
 
 
 class UserSettings(Section, frozen=True):
@@ -105,13 +155,19 @@ class TrustSettings(Section, frozen=True):
     block_senders: tuple[Mailboxes, ...] = ()
     block_networks: tuple[Network, ...] = ()
 
-    def __post_init__(self) -> None:
-        if self.allow_senders and not self.authserv_id:
-            raise Conflict(
-                "allow_senders",
-                "matches only authenticated senders; set trust.authserv_id to the name that your "
-                "server writes in Authentication-Results",
-            )
+
+class IdentitySettings(Section, frozen=True):
+    domains: tuple[Domain, ...] = ()
+    protected_names: dict[str, tuple[Mailboxes, ...]] = {}
+
+
+class DnsSettings(Section, frozen=True):
+    servers: tuple[DnsServer, ...] | None = None
+
+
+class BlocklistSettings(Section, frozen=True):
+    links: tuple[Blocklist, ...] = ()
+    clients: tuple[Blocklist, ...] = ()
 
 
 def _check_order(threshold: float | None, reject_threshold: float | str | None) -> None:
@@ -208,6 +264,9 @@ class Settings(Section, frozen=True):
     policy: PolicySettings = field(default_factory=PolicySettings)
     users: UserSettings = UserSettings()
     trust: TrustSettings = TrustSettings()
+    identity: IdentitySettings = field(default_factory=IdentitySettings)
+    dns: DnsSettings = DnsSettings()
+    blocklists: BlocklistSettings = BlocklistSettings()
     smtp: SmtpSettings = SmtpSettings()
     lmtp: LmtpSettings = LmtpSettings()
     milter: ListenerSettings = ListenerSettings()

@@ -31,6 +31,7 @@ class Site:
         self.process = None
         self._given = {
             "workers": 1,
+            "dns": {"servers": []},  # no test may ask the system's resolver
             "smtp": {
                 "listen": f"127.0.0.1:{self.smtp_port}",
                 "next_hop": f"127.0.0.1:{self.next_hop_port}",

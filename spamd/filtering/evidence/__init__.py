@@ -7,17 +7,26 @@ goes in a finding's `lookup`, which is awaited only if the finding would change 
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import cached_property
+from ipaddress import ip_network
 from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.filtering.decision import Reason, Rule
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.published import Published
-from spamd.mail.authentication import from_address
-from spamd.mail.extract import Extract
+from spamd.mail.extract import Extract, Result
 from spamd.settings.schema import Settings
+
+# Not `is_private`, which also takes in the ranges that documentation and tests use for outsiders.
+_PRIVATE = [
+    ip_network(network)
+    for network in (
+        *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"),
+        *("100.64.0.0/10", "::1", "fc00::/7", "fe80::/10"),
+    )
+]
 
 
 class Finding(Struct, frozen=True):
@@ -32,10 +41,15 @@ class Finding(Struct, frozen=True):
 
 
 class Mail:
-    """One message, as the sources see it."""
+    """One message, as the sources see it, and the means to check who sent it."""
 
     def __init__(
-        self, raw: bytes, extract: Extract, envelope: Envelope, users: Mapping[str, str]
+        self,
+        raw: bytes,
+        extract: Extract,
+        envelope: Envelope,
+        users: Mapping[str, str],
+        settings: Settings,
     ) -> None:
         self.raw = raw
         self.extract = extract
@@ -43,17 +57,72 @@ class Mail:
         self.envelope = envelope
         self.users = users
         """The user behind each recipient."""
+        self._settings = settings
+        self._checks: dict[str, Awaitable[bool | None]] = {}
 
-    @cached_property
+    @property
     def author(self) -> str | None:
         """The one address in From, which anyone can write."""
-        return from_address(self.extract)
+        mailbox = self.extract.authors.only
+        return mailbox.address if mailbox else None
+
+    @property
+    def is_from_inside(self) -> bool:
+        """Whether it came from this host, a private network or one of `trust.allow_networks`."""
+        client = self.envelope.client
+        allowed = (network.range for network in self._settings.trust.allow_networks)
+        return client is not None and any(client in inside for inside in (*_PRIVATE, *allowed))
+
+    @property
+    def is_from_outside(self) -> bool:
+        """Without a client's address, a message is from neither side."""
+        return self.envelope.client is not None and not self.is_from_inside
 
     def if_authentic(self, finding: Finding) -> Iterable[Finding]:
         """`finding`, provided that the message really comes from the author's domain."""
+        if not (author := self.extract.authors.only):
+            return []
+
+        async def is_proven() -> bool:
+            return bool(await self.is_authentic(author.domain))
+
+        recorded = self._recorded(author.domain)
+        if recorded is None:
+            return [replace(finding, lookup=is_proven)]
+        return [finding] if recorded else []
+
+    def can_be_disproved(self, domain: str) -> bool:
+        """The site's own programs send in its name without any proof, so they are not asked."""
+        recorded = self._recorded(domain)
+        return self.is_from_outside if recorded is None else not (recorded or self.is_from_inside)
+
+    async def is_authentic(self, domain: str) -> bool | None:
+        """Whether the message passes DMARC's checks for a domain. None if that is not known."""
+        if (recorded := self._recorded(domain)) is not None:
+            return recorded
+        if domain not in self._checks:
+            import asyncio
+
+            from spamd.filtering import dmarc
+
+            check = dmarc.is_authentic(domain, self.raw, self.envelope, self._settings.dns)
+            self._checks[domain] = asyncio.create_task(check)
+        return await self._checks[domain]
+
+    async def is_disowned(self, domain: str, by_policy: bool) -> bool:
+        """Whether it fails those checks and, with `by_policy`, its domain asks that it be junk."""
+        from spamd.filtering import dmarc
+
+        if by_policy and not await dmarc.is_enforced(domain, self._settings.dns):
+            return False
+        return await self.is_authentic(domain) is False
+
+    def _recorded(self, domain: str) -> bool | None:
+        """What our own mail server found, which saves the lookups."""
         results = self.extract.authentication
-        if self.author and results and results.vouches_for(self.author.rpartition("@")[2]):
-            yield finding
+        if results and results.vouches_for(domain):
+            return True
+        return False if results and Result("dmarc", "fail", domain) in results.results else None
 
 
 class Source:

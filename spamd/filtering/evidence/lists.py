@@ -6,10 +6,9 @@ any.
 
 import re
 from collections.abc import Iterable
-from ipaddress import IPv6Address, ip_address
 
 from spamd.filtering.decision import Reason, Rule, Verdict
-from spamd.filtering.envelope import domain_name, split_address
+from spamd.filtering.envelope import domain_name, parse_ip, split_address
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.published import Published
 from spamd.settings.schema import Network, Settings
@@ -66,6 +65,9 @@ class ListedSenders(Source):
         self._allowed = set(map(_entry, settings.trust.allow_senders))
         self._blocked = set(map(_entry, settings.trust.block_senders))
 
+    def allows(self, address: str) -> bool:
+        return bool(self._allowed) and not self._allowed.isdisjoint(_entries_for(address))
+
     def examine(self, mail: Mail) -> Iterable[Finding]:
         if not (self._allowed or self._blocked):
             return
@@ -83,13 +85,8 @@ def network_of(client: str | None, networks: Iterable[Network]) -> Network | Non
     """The first of `networks` that holds the client's address."""
     if not (client and networks):
         return None
-    try:
-        address = ip_address(client.lower().strip("[]").removeprefix("ipv6:"))
-    except ValueError:
-        return None
-    if isinstance(address, IPv6Address):
-        address = address.ipv4_mapped or address
-    return next((network for network in networks if address in network.range), None)
+    address = parse_ip(client)
+    return next((network for network in networks if address and address in network.range), None)
 
 
 def _named_in_from(mail: Mail) -> list[str]:

@@ -1,0 +1,159 @@
+"""Mail that pretends to come from someone whom the recipient trusts is spam, whatever its words.
+
+Honest mail must get past each rule. A forwarder breaks SPF and keeps DKIM, and either suffices. A
+mailing list breaks both, and anyone can write a list's fields. So a posting is cleared only if we
+saw it go out. Where we could not have, a list that proves its own domain makes it unsure.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache, partial
+
+from spamd.filtering.decision import Reason, Rule, Verdict
+from spamd.filtering.envelope import domain_name, user_of
+from spamd.filtering.evidence import Finding, Mail, Source
+from spamd.filtering.evidence.lists import ListedSenders
+from spamd.filtering.published import Published
+from spamd.mail.addresses import Mailbox, registered_domain
+from spamd.mail.disguises import skeleton
+from spamd.settings.schema import Settings
+
+_forgery = partial(Rule, verdict=Verdict.SPAM, tags_only=True)
+FORGED_DOMAIN = _forgery("forged-domain", "it claims one of our domains, and cannot prove it")
+FORGED_NAME = _forgery("forged-name", "it has a protected name on another address")
+LOOK_ALIKE = _forgery("look-alike", "its sender's domain imitates one of ours")
+FORGED_SENDER = _forgery("forged-sender", "it claims a trusted sender, whose domain disowns it")
+UNPROVEN = Rule("unproven-sender", "it claims a trusted sender without proof", Verdict.UNSURE)
+NEAR_MISS = Rule("similar-domain", "its sender's domain is close to a trusted one", Verdict.UNSURE)
+
+MOST_AUTHORS = 5
+# Shorter names than these are one slip away from many honest ones.
+SHORTEST_MISTYPED, SHORTEST_NEAR_MISS = 5, 7
+
+_NAME_WORD = re.compile(r"\w{2,}")
+_ASIDE = re.compile(r"[(\[{<|/:,]|\s[-\N{EN DASH}\N{EM DASH}]\s|[>}\])]")
+_TITLES = frozenset(map(skeleton, ("mr", "mrs", "ms", "dr", "prof", "ceo", "cfo")))
+
+
+class Forgery(Source):
+    rules = (FORGED_DOMAIN, FORGED_NAME, LOOK_ALIKE, FORGED_SENDER, UNPROVEN, NEAR_MISS)
+
+    def __init__(self, settings: Settings, published: Published) -> None:
+        super().__init__(settings, published)
+        self._ours = {domain_name(domain) for domain in settings.identity.domains}
+        self._imitation = lru_cache(maxsize=4096)(self._compare_with_ours)
+        self._lists = ListedSenders(settings, published)
+        self._entitled: dict[str, set[str]] = {}  # by a name's key, its addresses and domains
+        for name, senders in settings.identity.protected_names.items():
+            entitled = {self._spelled(sender) for sender in senders}
+            for written in (name, *(sender for sender in senders if "@" in sender[1:])):
+                self._entitled.setdefault(_name_key(written), set()).update(entitled)
+        self._protected = set().union(*self._entitled.values())
+
+    def examine(self, mail: Mail) -> Iterable[Finding]:
+        for author in mail.extract.authors.mailboxes[:MOST_AUTHORS]:
+            domain = domain_name(author.domain)
+            is_ours = bool(self._ours) and any(_is_within(domain, ours) for ours in self._ours)
+            if is_ours and mail.is_from_inside:
+                continue
+            if self._entitled and self._borrows_name(author):
+                yield Finding(Reason(FORGED_NAME, author.name))
+            if is_ours:
+                yield from self._if_disowned(mail, author, FORGED_DOMAIN)
+                continue
+            if self._ours and (imitation := self._imitation(domain)):
+                yield Finding(imitation)
+            yield from self._claims_on_trust(mail, author)
+
+    def _claims_on_trust(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
+        is_protected = self._protected and self._spelled(author.address) in self._protected
+        if is_protected or self._lists.allows(author.address):
+            yield from self._if_disowned(mail, author, FORGED_SENDER)
+
+    def _if_disowned(
+        self, mail: Mail, author: Mailbox, rule: Rule, users: frozenset[str] | None = None
+    ) -> Iterable[Finding]:
+        """Our own domains must always prove themselves; others, if they publish that they do."""
+        if not mail.can_be_disproved(author.domain):
+            return
+        is_disowned = partial(mail.is_disowned, author.domain, by_policy=rule is FORGED_SENDER)
+        list_domain = mail.envelope.sender.rpartition("@")[2]
+        if not (list_domain and (mail.extract.field("list-id") or mail.extract.field("list-post"))):
+            yield Finding(Reason(rule, author.address), users, is_disowned)
+            return
+
+        async def is_disowned_and_no_list() -> bool:
+            return await is_disowned() and await mail.is_authentic(list_domain) is False
+
+        yield Finding(Reason(rule, author.address), users, is_disowned_and_no_list)
+        yield Finding(Reason(UNPROVEN, author.address), users, is_disowned)
+
+    def _borrows_name(self, author: Mailbox) -> bool:
+        """Lists and sharing services write "NAME via SERVICE", which deceives nobody."""
+        if "via" in _NAME_WORD.findall(author.name.lower()):
+            return False
+        # One word among others, as in "Support | Acme", is no claim to be our "Support".
+        parts = [key for key in map(_name_key, _ASIDE.split(author.name)) if " " in key]
+        claimed = self._entitled.keys() & {_name_key(author.name), *parts}
+        sender, domain = self._spelled(author.address), domain_name(author.domain)
+        return bool(claimed) and not any(
+            entry == sender or _is_within(domain, entry)
+            for key in claimed
+            for entry in self._entitled[key]
+        )
+
+    def _spelled(self, sender: str) -> str:
+        if "@" in sender[1:]:
+            return user_of(sender, self.settings.users)
+        return domain_name(sender.lstrip("@."))
+
+    def _compare_with_ours(self, domain: str) -> Reason | None:
+        theirs = registered_domain(domain)
+        found = [
+            Reason(rule, f"{domain} for {ours}")
+            for ours in sorted(self._ours)
+            if (rule := _likeness(domain, theirs, registered_domain(ours)))
+        ]
+        is_ours_too = any(theirs == registered_domain(ours) for ours in self._ours)
+        found.sort(key=lambda reason: reason.rule is not LOOK_ALIKE)
+        return found[0] if found and not is_ours_too else None
+
+
+def domain_key(domain: str) -> str:
+    """What registered domains share if a reader would take one for the other."""
+    return skeleton(domain).replace("-", "")
+
+
+def _likeness(host: str, theirs: str, ours: str) -> Rule | None:
+    """The same name under another top level is often someone else's by right, and passes."""
+    if domain_key(theirs) == domain_key(ours):
+        return LOOK_ALIKE
+    if f".{ours}." in f".{host}" and not theirs.startswith(ours):
+        return NEAR_MISS  # example.com.example.net, which some lists and mailers write too
+    (name, _, suffix), (own, _, own_suffix) = theirs.partition("."), ours.partition(".")
+    if suffix != own_suffix or len(own) < SHORTEST_MISTYPED:
+        return None
+    swapped = {own[:at] + own[at + 1] + own[at] + own[at + 2 :] for at in range(len(own) - 1)}
+    if name in swapped or _undoubled(name) == _undoubled(own):
+        return LOOK_ALIKE
+    is_one_slip = _and_less_one(name) & _and_less_one(own)
+    return NEAR_MISS if is_one_slip and len(own) >= SHORTEST_NEAR_MISS else None
+
+
+def _undoubled(name: str) -> str:
+    return re.sub(r"(.)\1+", r"\1", name)
+
+
+def _and_less_one(name: str) -> set[str]:
+    """The name, and what is left of it without each of its letters in turn."""
+    return {name, *(name[:at] + name[at + 1 :] for at in range(len(name)))}
+
+
+def _name_key(name: str) -> str:
+    """A name's words as they look, in any order, without initials and titles."""
+    looks = skeleton(name)
+    return " ".join(sorted(set(_NAME_WORD.findall(looks)) - _TITLES)) or looks
+
+
+def _is_within(domain: str, parent: str) -> bool:
+    return domain == parent or domain.endswith(f".{parent}")
