@@ -130,12 +130,12 @@ def _queue(
     try:
         client.tell(settings, raw, label, user, teacher)
     except client.NoAnswer:
-        from spamd.learning.maildrop import leave_lesson, local_teacher
+        from spamd.learning.maildrop import authorise, leave_lesson
 
         if os.access(settings.state_dir, os.W_OK | os.X_OK):
             from spamd.learning.queue import queue_lessons
 
-            name = local_teacher(os.geteuid(), teacher, settings)
+            user, name = authorise(os.geteuid(), user, teacher, settings)
             queue_lessons(settings, [raw], label, user, name)
         elif not leave_lesson(settings, raw, label, user, teacher):
             raise

@@ -9,6 +9,7 @@ from spamd.daemon.shared_state import SharedState, Slot
 from spamd.delivery.quarantine import Quarantine
 from spamd.errors import describe
 from spamd.files import remove_unfinished
+from spamd.learning.maildrop import make_maildrop
 from spamd.logs import log
 from spamd.settings.schema import Settings
 
@@ -33,6 +34,7 @@ def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -
         while not told_to_stop:
             slot.beat()
             if shared.refresh():
+                make_maildrop(shared.settings)
                 learner.use(shared.settings)
                 history.settings = shared.settings
                 tidy_at = 0.0

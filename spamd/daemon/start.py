@@ -10,6 +10,7 @@ from spamd.daemon.shared_state import SharedState
 from spamd.daemon.supervisor import Supervisor
 from spamd.errors import SettingsError, SpamdError
 from spamd.files import private_file
+from spamd.learning.maildrop import make_maildrop
 from spamd.logs import log, set_up_logging
 from spamd.processes import run_in_child
 from spamd.settings.schema import Settings
@@ -28,6 +29,7 @@ def serve(settings: Settings, settings_file: Path | None, runtime_folder: Path) 
                 f"a daemon is already running on {settings.state_dir}; stop it, or change state_dir"
             ) from None
         _prepare_model(settings)
+        make_maildrop(settings)
         with listening(settings) as sockets:
             Supervisor(SharedState(settings, runtime_folder), sockets, settings_file).run()
 

@@ -16,7 +16,6 @@ import msgspec
 from spamd import metrics
 from spamd.errors import SpamdError, describe
 from spamd.learning.lesson import Taught
-from spamd.learning.maildrop import make_maildrop
 from spamd.learning.model import needs_rebuild
 from spamd.learning.queue import Queued, pick_up, take_lessons
 from spamd.learning.teacher import DAY, Teacher, open_teacher
@@ -84,7 +83,6 @@ class Learner:
         self._rest_until = self._scan_at = 0.0
         first_retrain = min(settings.learning.retrain_every_days * DAY, FIRST_RETRAIN_SECONDS)
         self._retrain_at = time.monotonic() + first_retrain
-        make_maildrop(settings)
 
     def step(self) -> bool:
         """Do whatever is due, briefly. Never raises, but returns False to ask for a pause."""

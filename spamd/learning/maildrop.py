@@ -14,12 +14,14 @@ import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from spamd.errors import SpamdError, describe
+from spamd.filtering.envelope import user_of
 from spamd.logs import log
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
@@ -36,6 +38,11 @@ class NotATeacher(SpamdError):
     """This local user may not teach, or not in that name."""
 
 
+class Right(Enum):
+    ANYONE = auto()  # and the site, as the owner of virtual mailboxes must
+    THEMSELVES = auto()  # as the members of a group, who may each have a shell
+
+
 class _Dropped(msgspec.Struct):
     raw: bytes
     label: Label | None
@@ -43,26 +50,41 @@ class _Dropped(msgspec.Struct):
     teacher: str | None
 
 
-def local_teacher(uid: int, claimed: str | None, settings: Settings) -> str:
-    """Return the login of a local user who may teach. Virtual mail users may have only a number.
+def right_to_teach(uid: int, settings: Settings) -> Right | None:
+    """Say for whom a local user may teach, if at all."""
+    listed = set(settings.local.teachers).intersection(_names(uid))
+    if _owns_site(uid, settings) or any(not name.startswith(GROUP_PREFIX) for name in listed):
+        return Right.ANYONE
+    return Right.THEMSELVES if listed else None
+
+
+def authorise(
+    uid: int, user: str | None, teacher: str | None, settings: Settings
+) -> tuple[str | None, str]:
+    """Return whom a local user's lesson is for, and the name that it goes under, or refuse it.
 
     Only those who could write to the ledger anyway may sign with another name.
     """
-    login, *_ = names = _names(uid)
-    if uid in (0, settings.state_dir.stat().st_uid):
-        return claimed or login
-    if set(names).isdisjoint(settings.local.teachers):
+    login, right = _names(uid)[0], right_to_teach(uid, settings)
+    if not right:
         raise NotATeacher(f"user {login} may not teach; add it to local.teachers")
-    if claimed not in (None, login):
+    if teacher not in (None, login) and not _owns_site(uid, settings):
         raise NotATeacher(f"user {login} teaches under that name; leave out --teacher")
-    return login
+    if right is Right.THEMSELVES:
+        user = user or login
+        if user_of(user, settings.users) != user_of(login, settings.users):
+            raise NotATeacher(
+                f"user {login} teaches through a group, and so only for itself; "
+                "leave out --user, or add its login to local.teachers"
+            )
+    return user, teacher or login
 
 
 def make_maildrop(settings: Settings) -> None:
     """Make the folder if there is anyone to use it. Under systemd, the unit has done so."""
     if settings.local.teachers:
         with suppress(OSError):  # it is there, or doctor says how to make it
-            (folder := _folder(settings)).mkdir(0o700)
+            (folder := maildrop_of(settings)).mkdir(0o700)
             os.chown(folder, settings.state_dir.stat().st_uid, -1)
             folder.chmod(0o1733)
 
@@ -70,7 +92,7 @@ def make_maildrop(settings: Settings) -> None:
 def find_maildrop(settings: Settings) -> Path | None:
     """Return the folder, if it is there and is the daemon's own."""
     with suppress(OSError):
-        status = (folder := _folder(settings)).lstat()
+        status = (folder := maildrop_of(settings)).lstat()
         if stat.S_ISDIR(status.st_mode) and status.st_uid == settings.state_dir.stat().st_uid:
             return folder
     return None
@@ -82,7 +104,7 @@ def leave_lesson(
     """Leave a lesson for the daemon to find. Returns False if there is no place for it."""
     if not (folder := find_maildrop(settings)):
         return False
-    local_teacher(os.geteuid(), teacher, settings)  # a refusal is of more use now than later
+    authorise(os.geteuid(), user, teacher, settings)  # a refusal is of more use now than later
     path = folder / f"{time.time_ns():016x}{secrets.token_hex(16)}"
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(msgspec.msgpack.encode(_Dropped(raw, label, user, teacher)))
@@ -118,20 +140,24 @@ def _pass_on(path: Path, settings: Settings, queue: _Queue) -> None:
         if abs(time.time() - status.st_mtime) > _ABANDONED_SECONDS:
             raise SpamdError("its writer never finished it")
         return
-    local_teacher(status.st_uid, None, settings)  # before a byte of it is read
+    authorise(status.st_uid, None, None, settings)  # before a byte of it is read
     # Its owner could have put something else in its place by now.
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         if not os.path.samestat(status, os.fstat(file.fileno())):
             return
         data = file.read(2 * settings.limits.message_bytes)
     dropped = msgspec.msgpack.decode(data, type=_Dropped)
-    teacher = local_teacher(status.st_uid, dropped.teacher, settings)
-    queue([dropped.raw], dropped.label, dropped.user, teacher)
+    user, teacher = authorise(status.st_uid, dropped.user, dropped.teacher, settings)
+    queue([dropped.raw], dropped.label, user, teacher)
     path.unlink()
 
 
-def _folder(settings: Settings) -> Path:
+def maildrop_of(settings: Settings) -> Path:
     return settings.state_dir.with_name(f"{settings.state_dir.name}-maildrop")
+
+
+def _owns_site(uid: int, settings: Settings) -> bool:
+    return uid == 0 or (settings.state_dir.exists() and uid == settings.state_dir.stat().st_uid)
 
 
 def _names(uid: int) -> list[str]:

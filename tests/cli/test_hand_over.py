@@ -40,9 +40,7 @@ def test_user_who_is_no_teacher_is_refused(server, command):
         assert b"user nobody may not teach; add it to local.teachers" in done.stderr
 
 
-@pytest.mark.parametrize(
-    "teacher", ["nobody", str(NOBODY.pw_uid), f"group:{grp.getgrgid(NOBODY.pw_gid).gr_name}"]
-)
+@pytest.mark.parametrize("teacher", ["nobody", str(NOBODY.pw_uid)])
 def test_teacher_without_access_to_the_state_learns_and_forgets(server, command, teacher):
     server.reload(local={"teachers": [teacher]})
 
@@ -53,6 +51,22 @@ def test_teacher_without_access_to_the_state_learns_and_forgets(server, command,
     assert server.json("batches")[0]["teacher"] == "nobody"
     assert run_as_nobody(command, "forget", "--user", "sales", stdin=SPAM).returncode == 0
     wait_until(lambda: lessons(server, "sales") == (0, 0), "forgetting")
+
+
+def test_member_of_a_group_teaches_and_forgets_only_in_their_own_name(server, command):
+    server.reload(local={"teachers": [f"group:{grp.getgrgid(NOBODY.pw_gid).gr_name}"]})
+    site = server.json("status")[0]["spam"]
+
+    for words in (["learn", "--spam"], ["forget"]):
+        for user in ("sales", "nobody@example.org"):
+            done = run_as_nobody(command, *words, "--user", user, stdin=SPAM)
+            assert (done.returncode, b"only for itself" in done.stderr) == (1, True)
+    assert run_as_nobody(command, "forget", stdin=sample.spam(0)).returncode == 0
+    assert run_as_nobody(command, "learn", "--spam", stdin=sample.ham(150)).returncode == 0
+
+    wait_until(lambda: lessons(server, "nobody") == (1, 0), "the lesson")
+    assert server.json("lessons", "--limit", 1)[0]["user"] == "nobody"
+    assert server.json("status")[0]["spam"] >= site
 
 
 def test_only_the_owner_may_sign_with_another_name(server, command):
@@ -113,9 +127,8 @@ def test_typo_in_the_settings_loses_no_lesson(server, command, typo):
 def test_maildrop_is_closed_to_readers_and_heeds_only_teachers(trained_state):
     with public_site(trained_state, local={"teachers": ["nobody"]}) as site:
         command = install_command(site)
-        maildrop = site.serve().folder / "state-maildrop"
-        wait_until(maildrop.exists, "the maildrop")
-        site.stop()
+        site.serve().stop()
+        maildrop = site.folder / "state-maildrop"
         assert run_as_nobody(command, "learn", "--user", "a", "--spam", stdin=SPAM).returncode == 0
         assert run_as_nobody("ls", maildrop).returncode != 0
 

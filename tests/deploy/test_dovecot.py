@@ -1,13 +1,18 @@
 """The recipe of deploy/dovecot in a real Dovecot, with the LMTP proxy in front of it."""
 
+import grp
 import smtplib
 
 import pytest
 
 from spamd.demo import sample
+from spamd.operations.doctor.dovecot import check_dovecot, read_dovecot
 from tests.support.dovecot import SMALL_MAILBOX, running_dovecot
-from tests.support.mail_user import install_command, public_site
+from tests.support.host import changed
+from tests.support.mail_user import NOBODY, install_command, public_site
 from tests.support.programs import free_port, wait_until
+
+GROUP = f"group:{grp.getgrgid(NOBODY.pw_gid).gr_name}"
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +117,61 @@ def test_move_teaches_though_the_daemon_is_down_and_the_settings_have_a_typo(ser
 
     assert (len(dovecot.messages("accounts", "Junk")), dovecot.messages("accounts")) == (1, [])
     wait_until(lambda: lessons(server, "accounts") == (1, 0), "the lesson")
+
+
+@pytest.fixture
+def doctor(server, dovecot, monkeypatch):
+    """What the doctor says of Dovecot, under other teachers if given."""
+    monkeypatch.setenv("CONFIG_FILE", str(dovecot.folder / "dovecot.conf"))
+
+    def said(teachers=("nobody",)):
+        settings = changed(server.settings, "local", teachers=teachers)
+        found = check_dovecot(settings, read_dovecot())
+        return "\n".join(f"{each.severity}: {each.problem} -> {each.remedy}" for each in found)
+
+    return said
+
+
+def test_doctor_is_content_with_the_recipe(server, doctor):
+    assert doctor() == ""
+    assert b"ok       dovecot" in server.run("doctor", check=False).stdout
+
+
+@pytest.mark.parametrize("teachers", [(), ("vmail",), (GROUP,)])
+def test_doctor_names_the_account_whose_moves_really_fail(server, dovecot, doctor, teachers):
+    refusals = dovecot.log.count("the daemon refused")
+    deliver(server, sample.ham(104), "press")
+    server.reload(local={"teachers": list(teachers)})
+    try:
+        dovecot.move("press", "INBOX", "Junk")
+        wait_until(lambda: dovecot.log.count("the daemon refused") > refusals, "Dovecot's log")
+    finally:
+        server.reload(local={"teachers": ["nobody"]})
+
+    assert "error: Dovecot's account nobody may not teach" in doctor(teachers)
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("learn-ham.sieve", "learn-ham.sieve does not exist"),
+        ("learn-spam.svbin", "again at every use -> run sievec"),
+        ("bin/spamd-learn", "Dovecot cannot run"),
+    ],
+)
+def test_doctor_misses_a_file_of_the_recipe(dovecot, doctor, file, expected):
+    path = dovecot.folder / "recipe" / file
+    away = path.rename(dovecot.folder / "away")
+    try:
+        assert expected in doctor()
+    finally:
+        away.rename(path)
+
+
+def test_doctor_sees_a_later_setting_undo_the_recipe(dovecot, doctor, tmp_path, monkeypatch):
+    later = "plugin {\n  sieve_plugins = sieve_imapsieve\n}\nuserdb {\n  driver = passwd\n}\n"
+    (tmp_path / "conf").write_text((dovecot.folder / "dovecot.conf").read_text() + later)
+    monkeypatch.setenv("CONFIG_FILE", str(tmp_path / "conf"))
+
+    assert "error: Dovecot does not load sieve_extprograms" in doctor()
+    assert "users.local_domains" in doctor()

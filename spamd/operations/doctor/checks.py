@@ -19,8 +19,9 @@ from spamd.bayes.model import Summary
 from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError, describe
+from spamd.learning.maildrop import find_maildrop
 from spamd.learning.teacher import open_teacher
-from spamd.operations.doctor import network, postfix
+from spamd.operations.doctor import dovecot, network, postfix
 from spamd.operations.doctor.findings import Finding, Findings, error, warning
 from spamd.operations.doctor.postconf import find_postconf
 from spamd.settings.loading import load_settings
@@ -67,6 +68,8 @@ def _checks_for(settings: Settings) -> dict[str, Check]:
         checks["next hop"] = network.check_next_hops
     if find_postconf():
         checks["postfix"] = postfix.check_postfix
+    if configured := dovecot.read_dovecot():
+        checks["dovecot"] = partial(dovecot.check_dovecot, dovecot=configured)
     return checks | {"command name": check_command_name}
 
 
@@ -99,7 +102,7 @@ def check_settings(settings: Settings, file: Path | None) -> Findings:
             "shadow mode is on, so no mail is flagged or rejected",
             "when the trial is over, set policy.shadow to false",
         )
-    if settings.local.teachers and not settings.local.listen:
+    if settings.local.teachers and not (settings.local.listen or find_maildrop(settings)):
         yield warning(
             "local.teachers cannot reach the socket in the private state folder",
             "set local.listen to unix:/run/spamd-filter/spamd.sock",

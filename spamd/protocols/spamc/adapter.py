@@ -97,11 +97,11 @@ class SpamcSession(Connection):
         except OSError as error:
             raise self._deferral("disk", f"Cannot keep the lesson: {describe(error)}") from None
 
-    def _teacher(self, request: Request) -> Callable[[], str]:
+    def _teacher(self, request: Request) -> Callable[[], teaching.Who]:
         """A call that names the client, or refuses it. It may block."""
         peer = self.transport.get_extra_info("peername")
         host = peer[0] if isinstance(peer, tuple) else None
-        return partial(teaching.network_teacher, host, self.service.settings)
+        return partial(teaching.network_teacher, host, request.user, self.service.settings)
 
     def _deferral(self, reason: str, problem: str, **details: object) -> Refusal:
         self.service.defer(reason, protocol=self.protocol, problem=problem, **details)
@@ -129,14 +129,13 @@ class SpamcSession(Connection):
 class LocalSession(SpamcSession):
     protocol = "local"
 
-    def _teacher(self, request: Request) -> Callable[[], str]:
+    def _teacher(self, request: Request) -> Callable[[], teaching.Who]:
         connection = self.transport.get_extra_info("socket")
         credentials = connection.getsockopt(
             socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
         )
         _, uid, _ = _CREDENTIALS.unpack(credentials)
-        claimed = request.fields.get("teacher")
-        return partial(teaching.local_teacher, uid, claimed, self.service.settings)
+        return partial(teaching.local_teacher, uid, request, self.service.settings)
 
 
 class SpamcAdapter(Adapter):

@@ -8,8 +8,10 @@ from spamd.protocols.spamc.replies import OK, Reply
 from spamd.protocols.spamc.request import Refusal, Request
 from spamd.settings.schema import Settings
 
+Who = tuple[str | None, str]  # the user whom a lesson is for, and its teacher
 
-def tell(request: Request, teacher: str, settings: Settings) -> Reply:
+
+def tell(request: Request, who: Who, settings: Settings) -> Reply:
     """Queue the lesson, and answer once it is on disk.
 
     The answer is never "already learned": only the learner knows, and nobody waits for it.
@@ -17,21 +19,20 @@ def tell(request: Request, teacher: str, settings: Settings) -> Reply:
     label = _label(request.fields)
     if not request.message.strip():
         raise Refusal(os.EX_DATAERR, "The message is empty")
-    queue_lessons(settings, [request.message], label, request.user, teacher)
+    queue_lessons(settings, [request.message], label, *who)
     return [OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"]
 
 
-def network_teacher(peer: str | None, settings: Settings) -> str:
+def network_teacher(peer: str | None, user: str | None, settings: Settings) -> Who:
     """Nothing proves who a spamc client is, so its lessons go under its address."""
     if not settings.spamc.allow_tell:
         raise Refusal(os.EX_UNAVAILABLE, "TELL is off; set spamc.allow_tell to true")
-    return f"spamc@{peer}" if peer else "spamc"
+    return user, f"spamc@{peer}" if peer else "spamc"
 
 
-def local_teacher(uid: int, claimed: str | None, settings: Settings) -> str:
-    """Return the name under which a client of the local socket teaches, if it may."""
+def local_teacher(uid: int, request: Request, settings: Settings) -> Who:
     try:
-        return maildrop.local_teacher(uid, claimed, settings)
+        return maildrop.authorise(uid, request.user, request.fields.get("teacher"), settings)
     except maildrop.NotATeacher as error:
         raise Refusal(os.EX_NOPERM, str(error)) from None
 
