@@ -58,6 +58,8 @@ local:                      # for `spamd filter`, and for `spamd learn` run by a
 http:                       # /metrics, /healthz, /readyz and the console
   listen: 127.0.0.1:9783
   host_names: []            # further names under which browsers reach the console
+  public_url: null          # like https://spam.example.com; turns on users' pages and the digest
+  trusted_proxies: []       # whose X-Forwarded-For names the client, like [127.0.0.1]
 
 users:
   detail_delimiters: "+"    # sales+news@example.com is sales@example.com
@@ -111,6 +113,8 @@ history:
 
 quarantine:
   keep_days: 30             # 0 keeps held mail for ever
+  digest_hours: [8]         # local time; users are mailed only once http.public_url is set
+  digest_from: null         # postmaster@ each user's domain
 
 limits:
   message_bytes: 209715200  # keep this above the mail server's own limit

@@ -1,5 +1,8 @@
 """Make text from a message or a user safe to show and to store."""
 
+import re
+import unicodedata
+
 
 def printable(text: str) -> str:
     """Spell out control, invisible and undecodable characters, so that none can act."""
@@ -22,3 +25,10 @@ def counted(number: int, noun: str) -> str:
 def storable(text: str, length: int | None = None) -> str:
     """Put `?` for NUL, which Postgres refuses, and for surrogates, which everything refuses."""
     return text[:length].encode(errors="replace").decode().replace("\0", "?")
+
+
+def folded(text: str) -> str:
+    """Drop what a search should not heed: case, accents, and a letter's width or style."""
+    if text.isascii():
+        return text.lower()
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())

@@ -19,8 +19,9 @@ from spamd.cli.options import (
 )
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.errors import SpamdError
-from spamd.history.recorder import clipped
-from spamd.history.search import Comparison, Entry, History, Kept, Query, moment_of
+from spamd.history.recorder import Event, clipped
+from spamd.history.search import Entry, History, Kept, Query, moment_of
+from spamd.history.totals import Comparison, comparison
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.settings.schema import Settings
@@ -38,6 +39,7 @@ VERDICTS = ("ham", "unsure", "spam", "untrained", "unscored")
 @date_option("--since", help="from this time on")
 @date_option("--before", help="before this time")
 @flag("--corrected", help="verdicts that a lesson reversed")
+@flag("--deferred", help="attempts that were deferred or refused")
 @flag("--compare", help="shadow mode: where the other filter disagreed, and how often")
 @limit_option
 @flag("--explain", help="show the deciding words")
@@ -55,6 +57,7 @@ def search_or_correct(
     since: float | None,
     before: float | None,
     corrected: bool,
+    deferred: bool,
     compare: bool,
     limit: int,
     explain: bool,
@@ -63,7 +66,7 @@ def search_or_correct(
     user: str | None,
     as_json: bool,
 ) -> None:
-    """TERM is an address, a queue id, an id, or words of the subject or sender."""
+    """TERM is an id, a queue id or a Message-ID, or addresses and words of subject or sender."""
     with open_database(settings) as database:
         if mark_spam or mark_ham:
             _correct(settings, database, mark_spam, mark_ham, user, as_json)
@@ -73,17 +76,18 @@ def search_or_correct(
         history = History(settings, database)
         query = Query(
             queue_id=queue_id and clipped(queue_id),
-            mailbox=address and history.mailbox_of(address),
+            mailboxes=(history.mailbox_of(address),) if address else (),
             verdict=verdict,
             disputed=compare,
             corrected=corrected,
+            deferred=deferred,
             since=moment_of(since or 0),
         )
         if before is not None:
             query = query._replace(before=moment_of(before))
         query = history.narrowed(query, " ".join(term))
         if compare:
-            _report(history.comparison(query.since, query.before), as_json)
+            _report(comparison(database, query.since, query.before), as_json)
         if not (_search(history, query, limit, explain, as_json) or compare):
             why = "" if settings.history.keep_days else "; it is off, as history.keep_days is 0"
             warn(f"found nothing in the history of {database.name}{why}")
@@ -109,17 +113,33 @@ def _as_json(entry: Entry, kept: Kept | None) -> None:
     record = {"id": entry.id, "time": _time(entry).isoformat(timespec="seconds"), **asdict(entry)}
     for internal in ("moment", "likeness", "identity", "extract", "strongest"):
         del record[internal]
+    record["events"] = [_event_record(event) for event in entry.events]
     record["sender"] = entry.sender or entry.author  # spamc and the pipe filter have no envelope
     say_json(record | {"clues": [clue._asdict() for clue in kept.clues]} if kept else record)
 
 
+def _event_record(event: Event) -> dict[str, object]:
+    when = _time(event).isoformat(timespec="seconds")
+    return {"time": when, "what": event.what, "recipient": event.recipient or None, "by": event.by}
+
+
 def _as_table(entries: list[Entry], with_other: bool) -> None:
-    heading = ("time", "id", "verdict", "probability", *["other"] * with_other, "from", "to")
+    heading = (
+        "time",
+        "id",
+        "verdict",
+        "action",
+        "probability",
+        *["other"] * with_other,
+        "from",
+        "to",
+    )
     rows = (
         (
             f"{_time(entry):%Y-%m-%d %H:%M:%S}",
             entry.id,
             entry.verdict,
+            entry.action,
             f"{entry.probability:.10f}",
             *[entry.other_verdict] * with_other,
             shortened(entry.author or entry.sender, 32),
@@ -136,12 +156,14 @@ def _in_full(entry: Entry, kept: Kept | None) -> None:
         "id": entry.id,
         "time": f"{_time(entry):%Y-%m-%d %H:%M:%S %Z}",
         "verdict": f"{entry.verdict}, probability {entry.probability:.10f}, {entry.action}",
+        "cause": entry.cause,
         "rule": entry.rule,
         "reasons": ", ".join(entry.reasons) if entry.reasons != [entry.rule] else None,
         "other filter": entry.other_field or entry.other_verdict,
-        "taught as": {True: "spam", False: "ham", None: None}[entry.taught_spam],
+        "taught as": ", ".join(_labels(entry)),
         "subject": entry.subject,
-        "from": entry.author,
+        "from": f"{entry.author_name} <{entry.author}>" if entry.author_name else entry.author,
+        "message id": entry.message_id,
         "sender": entry.sender,
         "recipients": ", ".join(entry.recipients),
         "client": entry.client,
@@ -150,12 +172,21 @@ def _in_full(entry: Entry, kept: Kept | None) -> None:
     for name, value in facts.items():
         if value:
             say(f"{name + ':':<14}{value}")
-    if not kept:
+    for event in entry.events:
+        when, by = f"{_time(event):%Y-%m-%d %H:%M:%S}", f", by {event.by}" if event.by else ""
+        say(f"{event.what + ':':<14}{when}, for {event.recipient or 'all'}{by}")
+    if not (kept or entry.cause):
         say("Its text was not kept (see history.keep_text), so neither were its deciding words.")
-    elif kept.clues:
+    elif kept and kept.clues:
         rows = ((f"{c.weight:+.3f}", c.spam, c.ham, c.view, c.token) for c in kept.clues)
         say_table(("weight", "in spam", "in ham", "view", "token"), rows, indent="  ")
     say()
+
+
+def _labels(entry: Entry) -> list[str]:
+    site = {} if entry.taught_spam is None else {"the site": entry.taught_spam}
+    labels = site | entry.user_labels
+    return [f"{'spam' if is_spam else 'ham'} for {whom}" for whom, is_spam in labels.items()]
 
 
 def _report(comparison: Comparison, as_json: bool) -> None:
@@ -198,5 +229,5 @@ def _correct(
         say(summary(taught, 0))
 
 
-def _time(entry: Entry) -> datetime:
+def _time(entry: Entry | Event) -> datetime:
     return datetime.fromtimestamp(entry.time).astimezone()

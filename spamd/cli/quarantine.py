@@ -1,21 +1,22 @@
-"""`spamd quarantine`: list, show, release and delete held mail."""
+"""`spamd quarantine`: list, show, release and delete held mail, and send the digests."""
 
 import sys
-from collections.abc import Callable
 from datetime import datetime
 
 import click
 
+from spamd.cli.lessons import login
 from spamd.cli.options import Group, flag, json_option, user_option, with_settings
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.delivery.commands import xforward_value
-from spamd.delivery.quarantine import Held, Quarantine
+from spamd.delivery.quarantine import Held
 from spamd.errors import SpamdError
 from spamd.files import require_state_folder
 from spamd.mail.reading import read_mail
-from spamd.operations.quarantine import list_held, release
+from spamd.operations.digest import send_digests
+from spamd.operations.quarantine import HeldMail, Release
 from spamd.settings.schema import Settings
-from spamd.text import shortened
+from spamd.text import counted, shortened
 
 
 @click.group(cls=Group)
@@ -23,13 +24,15 @@ def quarantine() -> None:
     """An ID is as in `spamd quarantine list`, the log and the history."""
 
 
-@quarantine.command("list", help="List the held messages, oldest first.")
+@quarantine.command("list", help="List held mail, oldest first. TERM is as for `spamd history`.")
+@click.argument("term", nargs=-1)
 @user_option(help="only mail for this recipient")
 @json_option
 @with_settings
-def list_all(settings: Settings, user: str | None, as_json: bool) -> None:
-    require_state_folder(settings.state_dir)
-    found = list_held(settings, user, warn)
+def list_all(settings: Settings, term: tuple[str, ...], user: str | None, as_json: bool) -> None:
+    found = _held_mail(settings, user).all(" ".join(term))
+    for damage in filter(None, (held.damage for held in found)):
+        warn(damage)
     if as_json:
         for held in found:
             say_json(_record(held))
@@ -45,8 +48,7 @@ def list_all(settings: Settings, user: str | None, as_json: bool) -> None:
 @json_option
 @with_settings
 def show(settings: Settings, id: str, as_raw: bool, as_json: bool) -> None:
-    require_state_folder(settings.state_dir)
-    held, raw = Quarantine(settings).read(id)
+    held, raw = _held_mail(settings).read(id)
     if as_raw and not sys.stdout.isatty():
         sys.stdout.buffer.write(raw)
     elif as_raw:  # a terminal would obey the message's control characters
@@ -63,53 +65,73 @@ def show(settings: Settings, id: str, as_raw: bool, as_json: bool) -> None:
 
 @quarantine.command("release", help="Deliver messages and learn them as ham.")
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@user_option(help="for this recipient alone; it stays held for the others")
 @flag("--no-learn", help="deliver without learning")
 @json_option
 @with_settings
-def release_all(settings: Settings, ids: tuple[str, ...], no_learn: bool, as_json: bool) -> int:
-    def release_one(id: str) -> None:
-        done = release(settings, id, learn=not no_learn)
-        if as_json:
-            outcome = {"released": done.served, "held": done.refused, "learned": done.learned}
-            say_json({"id": id, **outcome})
-        else:
-            lesson = "; it will be learned as ham" if done.learned else ""
-            say(f"Released {id} to {', '.join(done.served)}{lesson}.")
-        for problem in done.problems[:-1]:
-            warn(problem)
-        if done.problems:
-            raise SpamdError(done.problems[-1])
+def release_all(
+    settings: Settings, ids: tuple[str, ...], user: str | None, no_learn: bool, as_json: bool
+) -> int:
+    def tell(done: Release) -> None:
+        if done.served and not as_json:
+            say(f"Released {done.id} to {', '.join(done.served)}.")
 
-    require_state_folder(settings.state_dir)
-    return _for_each(ids, release_one)
+    releases = _held_mail(settings, user).release(ids, login(), learn=not no_learn, progress=tell)
+    for done in releases:
+        if as_json and done.served:
+            outcome = {"released": done.served, "held": done.refused, "learned": done.learned}
+            say_json({"id": done.id, **outcome})
+        for problem in done.problems:
+            warn(problem)
+    if not as_json and (learned := sum(done.learned for done in releases)):
+        say(f"{counted(learned, 'message')} will be learned as ham.")
+    return int(any(done.problems for done in releases))
 
 
 @quarantine.command("delete", help="Delete messages for good.")
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@user_option(help="for this recipient alone; it stays held for the others")
 @json_option
 @with_settings
-def delete_all(settings: Settings, ids: tuple[str, ...], as_json: bool) -> int:
-    def delete_one(id: str) -> None:
-        Quarantine(settings).delete(id)
+def delete_all(settings: Settings, ids: tuple[str, ...], user: str | None, as_json: bool) -> int:
+    held_mail, code = _held_mail(settings, user), 0
+    for id in dict.fromkeys(ids):
+        try:
+            held_mail.delete(id, login())
+        except SpamdError as error:
+            warn(str(error))
+            code = error.exit_code
+            continue
         if as_json:
             say_json({"id": id, "deleted": True})
         else:
             say(f"Deleted {id}.")
-
-    require_state_folder(settings.state_dir)
-    return _for_each(ids, delete_one)
-
-
-def _for_each(ids: tuple[str, ...], act: Callable[[str], None]) -> int:
-    """One that fails does not stop the rest. Returns the exit code."""
-    code = 0
-    for id in dict.fromkeys(ids):
-        try:
-            act(id)
-        except SpamdError as error:
-            warn(str(error))
-            code = error.exit_code
     return code
+
+
+@quarantine.command(help="Mail each user what is newly held for them.")
+@json_option
+@with_settings
+def digest(settings: Settings, as_json: bool) -> int:
+    require_state_folder(settings.state_dir)
+    tried = code = 0
+    for user, messages, problem in send_digests(settings):
+        if problem:
+            warn(f"{user} was not told: {problem}")
+            code = 1
+        elif as_json:
+            say_json({"user": user, "messages": messages})
+        else:
+            say(f"Told {user} of {counted(messages, 'message')}.")
+        tried += 1
+    if not (tried or as_json):
+        say("Nothing is newly held.")
+    return code
+
+
+def _held_mail(settings: Settings, user: str | None = None) -> HeldMail:
+    require_state_folder(settings.state_dir)
+    return HeldMail(settings, user)
 
 
 def _record(held: Held) -> dict[str, object]:
@@ -118,8 +140,11 @@ def _record(held: Held) -> dict[str, object]:
         "time": datetime.fromtimestamp(held.time).astimezone().isoformat(timespec="seconds"),
         "probability": held.probability,
         "sender": held.sender,
+        "author": held.author,
+        "author_name": held.author_name,
         "recipients": held.recipients,
         "subject": held.subject,
+        "message_id": held.message_id,
         "size": held.size,
         "client": xforward_value(held.xforward, "ADDR"),
         "queue_id": xforward_value(held.xforward, "IDENT"),
@@ -127,14 +152,14 @@ def _record(held: Held) -> dict[str, object]:
 
 
 def _row(held: Held) -> list[str]:
-    first, *others = held.recipients
+    first, *others = held.recipients or [""]
     return [
         held.id,
         f"{datetime.fromtimestamp(held.time):%Y-%m-%d %H:%M}",
         f"{held.probability:.4f}",
-        shortened(held.sender or "<>", 36),
+        shortened(held.author or held.sender or "<>", 36),
         shortened(first, 36) + (f" +{len(others)}" if others else ""),
-        shortened(held.subject, 60),
+        "(damaged)" if held.damage else shortened(held.subject, 60),
     ]
 
 

@@ -16,6 +16,7 @@ from spamd.filtering.published import Published
 from spamd.history.recorder import CLUES
 from spamd.history.search import History
 from spamd.learning.teacher import Teacher
+from spamd.operations.quarantine import HeldIndex
 from spamd.settings.schema import Settings
 from spamd.store.database import Database, open_database
 
@@ -25,6 +26,7 @@ class Backend:
         self.settings = settings
         self.login = Login(settings)
         self.throttle = Throttle()
+        self.held_index = HeldIndex(settings)
         self._database: Database | None = None
         self._opening = threading.Lock()
 

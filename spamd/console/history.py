@@ -9,7 +9,8 @@ from spamd import metrics
 from spamd.console.backend import backend
 from spamd.console.forms import PAGE_SIZE, action, for_chosen
 from spamd.filtering.decision import Verdict
-from spamd.history.search import END_OF_TIME, Query, moment_of
+from spamd.history.search import Query, moment_of
+from spamd.history.tables import END_OF_TIME
 from spamd.learning.lesson import Lesson
 from spamd.text import counted
 

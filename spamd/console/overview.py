@@ -14,7 +14,8 @@ from flask import Blueprint, render_template, request
 
 from spamd.console.backend import backend
 from spamd.history.search import moment_of
-from spamd.history.tables import BANDS, DECADES, position_among_bands
+from spamd.history.tables import BANDS, DECADES, END_OF_TIME, position_among_bands
+from spamd.history.totals import by_band, by_verdict, comparison
 from spamd.operations.doctor.checks import glance_at
 from spamd.settings.schema import PolicySettings
 
@@ -50,10 +51,10 @@ def overview() -> str:
     period = PERIODS.get(request.args.get("period", ""), PERIODS["day"])
     settings, history, start = backend().settings, backend().history, period.start()
     since = moment_of(start.timestamp())
-    by_hour = history.sums("hour", since)
-    totals: Counter[str] = Counter()
-    for _, verdict, messages in by_hour:
-        totals[verdict] += messages
+    starts = [start + period.step * n for n in range(period.steps)]
+    database = backend().database
+    by_bar = by_verdict(database, [*(moment_of(one.timestamp()) for one in starts), END_OF_TIME])
+    totals = sum(by_bar, Counter[str]())
     return render_template(
         "overview.html",
         periods=PERIODS,
@@ -61,9 +62,9 @@ def overview() -> str:
         findings=glance_at(settings),
         totals=totals,
         corrections=history.corrections(since),
-        over_time=verdicts_over_time(by_hour, start, period.step, period.steps),
-        scores=score_distribution(history.sums("band", since), settings.policy),
-        comparison=history.comparison(since),
+        over_time=verdicts_over_time(by_bar, start, period.step),
+        scores=score_distribution(by_band(database, since), settings.policy),
+        comparison=comparison(database, since),
         status=backend().teacher.status(),
     )
 
@@ -92,11 +93,9 @@ class Chart(NamedTuple):
     thresholds: Sequence[Mark] = ()
 
 
-def verdicts_over_time(by_hour: Sums, start: datetime, step: timedelta, steps: int) -> Chart:
+def verdicts_over_time(columns: Sequence[Counter[str]], start: datetime, step: timedelta) -> Chart:
     """`start` is in local time, so that a day's bar is a day on the wall clock."""
-    columns: dict[int, Counter[str]] = defaultdict(Counter)
-    for hour, verdict, messages in by_hour:
-        columns[(datetime.fromtimestamp(hour * 3600) - start) // step][verdict] += messages
+    steps = len(columns)
     starts = [start + step * n for n in range(steps)]
     form = "%a %-d %b" if step.days else "%a %-d %b, %H:%M"
     stacks = {n: (f"{moment:{form}}", columns[n]) for n, moment in enumerate(starts)}

@@ -47,6 +47,7 @@ class _InMemory(Published):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.layers = Layers(Path(os.devnull))
+        self.lists.refresh()
 
     def model_for(self, fingerprint: str) -> Model:
         return self.model

@@ -1,5 +1,7 @@
 """What the pipeline concludes about a message, and why."""
 
+import random
+import time
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -27,6 +29,8 @@ class Action(StrEnum):
     TAGGED = "tagged"
     REJECTED = "rejected"
     QUARANTINED = "quarantined"
+    DEFERRED = "deferred"
+    REFUSED = "refused"  # by the next hop, for good
 
 
 class Rule(Struct, frozen=True):
@@ -95,6 +99,11 @@ class Decision(Struct, frozen=True):
     def rule_names(self) -> list[str]:
         """What may be told of the reasons to a sender or a recipient."""
         return list(dict.fromkeys([reason.name for reason in self.reasons]))
+
+
+def new_id() -> str:
+    """Make a decision's id. Ids sort by time, which keeps the history's index compact."""
+    return f"{time.time_ns() // 1_000_000:011x}{random.getrandbits(36):09x}"
 
 
 class Screening(Struct, frozen=True):

@@ -4,15 +4,13 @@ A recipient who has opted out gets everything. Otherwise the first finding with 
 in the order of `SOURCES`. With none, the score does. Nothing here reads, waits or fails.
 """
 
-import random
-import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.bayes.scoring import Score
-from spamd.filtering.decision import Decision, Lacking, Reason, Rule, Screening, Verdict
+from spamd.filtering.decision import Decision, Lacking, Reason, Rule, Screening, Verdict, new_id
 from spamd.filtering.evidence import Finding, Source, blocklists, forgery, lists, programs
 from spamd.filtering.policy import REJECT_POINTS, Policy
 from spamd.mail.extract import Extract
@@ -178,6 +176,4 @@ def _leniency(policy: Policy) -> tuple[bool, float, float]:
 
 def _addressed(decision: Decision, recipients: Iterable[Recipient]) -> Decision:
     addresses = tuple([each.address for each in recipients if each.address is not None])
-    # Ids sort by time, which keeps the history's index compact.
-    decision_id = f"{time.time_ns() // 1_000_000:011x}{random.getrandbits(36):09x}"
-    return replace(decision, recipients=addresses, id=decision_id)
+    return replace(decision, recipients=addresses, id=new_id())

@@ -4,11 +4,10 @@ Runs in the learner's process. While the database is down, records wait in the s
 """
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import DecodeError, msgpack
 from msgspec.structs import asdict
@@ -16,21 +15,24 @@ from sqlalchemy import Connection, delete, exists, func, select, text
 
 from spamd import metrics
 from spamd.errors import SpamdError, describe
+from spamd.filtering.decision import Action
 from spamd.filtering.envelope import user_of
 from spamd.history.corrections import compare_with_lessons, last_lesson
-from spamd.history.recorder import KEEPS_TEXT, TEXT_LIMIT, Record
+from spamd.history.recorder import KEEPS_TEXT, TEXT_LIMIT, Event, Record, event_spool
 from spamd.history.tables import (
-    BANDS,
     HOUR,
     JUDGED,
     Role,
     addresses,
     entries,
+    events,
     hours,
-    position_among_bands,
     progress,
     texts,
+    words,
 )
+from spamd.history.terms import searchable
+from spamd.history.totals import SUMMED, add_to_sums, is_by_score
 from spamd.logs import log
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
@@ -46,10 +48,14 @@ RECORDS_AT_ONCE = 10_000
 EXPIRED_AT_ONCE = 5_000
 LESSONS_AT_ONCE = 1_000
 
-_ADD_TO_HOUR = text(
-    "INSERT INTO history_hours VALUES (:hour, :verdict, :band, :other_verdict, :messages) "
-    "ON CONFLICT (hour, verdict, band, other_verdict) "
-    "DO UPDATE SET messages = history_hours.messages + excluded.messages"
+DAY = 24 * HOUR
+DAYS_AFTER_EXPIRY = 7  # for which an entry can still tell that its held message has expired
+
+T = TypeVar("T")
+
+_ADD_EVENT = text(
+    "INSERT INTO history_events VALUES (:id, :recipient, :moment, :what, :by) "
+    "ON CONFLICT DO NOTHING"
 )
 _LOCK = text("INSERT INTO history_progress VALUES (1, 0) ON CONFLICT (id) DO UPDATE SET id = 1")
 
@@ -82,6 +88,7 @@ class Archivist:
         if not self._database:
             self._database = open_database(self.settings, patience=1)
         database = self._database
+        archive_events(self.settings, database)
         # Lessons wait until the verdicts that they may be about are in.
         is_behind = self._archive(database) or self._count_corrections(database)
         return is_behind | self._expire(database) | self._drop_texts(database)
@@ -95,7 +102,7 @@ class Archivist:
         records: dict[int, Record] = {}
         taken = []
         for file in waiting:
-            records |= {record.moment: record for record in _read(file)}
+            records |= {record.moment: record for record in _read(file, Record)}
             taken.append(file)
             if len(records) >= RECORDS_AT_ONCE:
                 break
@@ -134,15 +141,13 @@ class Archivist:
     def _expire(self, database: Database) -> bool:
         if time.monotonic() < self._expire_at:
             return False
-        before = max(0, time.time_ns() - round(self.settings.history.keep_days * 24 * HOUR))
+        days = held_days = self.settings.history.keep_days
+        if 0 < (quarantine_days := self.settings.quarantine.keep_days) <= days:
+            held_days = max(days, quarantine_days + DAYS_AFTER_EXPIRY)
+        before, held_before = (max(0, time.time_ns() - round(n * DAY)) for n in (days, held_days))
         with database.writing() as connection:
             _lock(connection)
-            due = select(entries.c.moment).where(entries.c.moment < before).order_by("moment")
-            reached = connection.scalar(due.offset(EXPIRED_AT_ONCE).limit(1)) or before
-            for table in (entries, addresses, texts):
-                connection.execute(delete(table).where(table.c.moment < reached))
-            connection.execute(delete(hours).where(hours.c.hour < reached // HOUR))
-        has_more = reached < before
+            has_more = _expire(connection, before, held_before)
         self._expire_at = 0 if has_more else time.monotonic() + EXPIRE_EVERY
         return has_more
 
@@ -160,9 +165,21 @@ class Archivist:
         return start is not None
 
 
-def _read(file: Path) -> list[Record]:
+def archive_events(settings: Settings, database: Database) -> None:
+    """Move this host's events into the history. Any process may, and two may at once."""
+    if files := event_spool(settings).entries():
+        with database.writing() as connection:
+            if rows := [asdict(event) for file in files for event in _read(file, Event)]:
+                connection.execute(_ADD_EVENT, rows)
+        for file in files:
+            file.unlink(missing_ok=True)
+
+
+def _read(file: Path, kind: type[T]) -> list[T]:
     try:
-        return msgpack.decode(file.read_bytes(), type=list[Record])
+        return msgpack.decode(file.read_bytes(), type=list[kind])  # type: ignore[valid-type]
+    except FileNotFoundError:  # another reader has archived it
+        return []
     except (DecodeError, UnicodeError):  # the spool is not synced, so a power cut can tear a file
         metrics.ERRORS["history"].inc()
         log.warning("history_lost", cause=f"{file} is damaged")
@@ -175,9 +192,8 @@ def append(connection: Connection, records: Sequence[Record], settings: Settings
     insert_named(connection, entries, rows)
     insert_named(connection, texts, (row for row in rows if row["extract"]))
     insert_named(connection, addresses, _addresses_in(records, settings))
-    sums = Counter((r.moment // HOUR, r.verdict, _band(r), r.other_verdict or "") for r in records)
-    if values := [dict(zip(hours.c.keys(), (*key, n), strict=True)) for key, n in sums.items()]:
-        connection.execute(_ADD_TO_HOUR, values)
+    insert_named(connection, words, rows)
+    add_to_sums(connection, records)
 
 
 def _row_of(record: Record) -> dict[str, Any]:
@@ -188,7 +204,8 @@ def _row_of(record: Record) -> dict[str, Any]:
         "reasons": "\n".join(record.reasons) or None,
         "disputed": theirs is not None and (theirs == "spam") != (record.verdict == "spam"),
         "corrected": False,
-        "doubt": doubt if _is_by_score(record) else None,
+        "doubt": doubt if is_by_score(record) else None,
+        "text": searchable(record.subject, record.author_name or "", record.author, record.sender),
     }
 
 
@@ -210,20 +227,10 @@ def _addresses_in(records: Sequence[Record], settings: Settings) -> Iterator[dic
                 }
 
 
-def _is_by_score(record: Record) -> bool:
-    return record.verdict != "unscored" and record.rule in (None, "personal")
-
-
-def _band(record: Record) -> int:
-    if _is_by_score(record) and record.verdict in JUDGED:
-        return min(int(position_among_bands(record.probability)), BANDS - 1)
-    return -1
-
-
 def delete_user(connection: Connection, user: str) -> int:
     """Erase the entries of the mail that `user` sent or got, and count them.
 
-    Shared mail loses only their name. The hourly sums stay: they name nobody.
+    Shared mail loses only their name.
     """
     _lock(connection)
     own, other = addresses.alias(), addresses.alias()
@@ -233,10 +240,32 @@ def delete_user(connection: Connection, user: str) -> int:
     named = select(own.c.moment).where(own.c.mailbox == user)
     erased = named.where((own.c.position < 0) | ~is_shared)
     count = connection.scalar(select(func.count()).select_from(named.distinct().subquery()))
-    for table in (entries, texts, addresses):
+    # Entries of held mail outlive their sums.
+    first_hour = connection.scalar(select(func.min(hours.c.hour))) or 0
+    gone = select(*SUMMED).where(
+        entries.c.moment.in_(erased), entries.c.moment >= first_hour * HOUR
+    )
+    add_to_sums(connection, connection.execute(gone), -1)
+    ids = select(entries.c.id).where(entries.c.moment.in_(erased))
+    connection.execute(delete(events).where(events.c.id.in_(ids) | (events.c.recipient == user)))
+    for table in (entries, texts, words, addresses):
         connection.execute(delete(table).where(table.c.moment.in_(erased)))
     connection.execute(delete(addresses).where(addresses.c.mailbox == user))
     return count or 0
+
+
+def _expire(connection: Connection, before: int, held_before: int) -> bool:
+    """Delete a portion of the entries that are due. Returns whether more are left."""
+    is_due = (entries.c.moment < held_before) | (entries.c.action != Action.QUARANTINED)
+    due = select(entries.c.moment).where(entries.c.moment < before, is_due)
+    reached = connection.scalar(due.order_by("moment").offset(EXPIRED_AT_ONCE).limit(1)) or before
+    portion = due.where(entries.c.moment < reached)
+    for table in (addresses, words, entries):
+        connection.execute(delete(table).where(table.c.moment.in_(portion.correlate(None))))
+    connection.execute(delete(texts).where(texts.c.moment < reached))
+    connection.execute(delete(events).where(events.c.moment < held_before))
+    connection.execute(delete(hours).where(hours.c.hour < reached // HOUR))
+    return reached < before
 
 
 def _drop_texts(connection: Connection, kept: Sequence[str], start: int) -> int | None:

@@ -6,8 +6,10 @@ Nothing here waits for the database or raises: a note that cannot be kept is dro
 import random
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest
@@ -16,9 +18,9 @@ from spamd import metrics
 from spamd.bayes.scoring import Score
 from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision, Screening, Verdict
-from spamd.filtering.envelope import Envelope
+from spamd.filtering.envelope import Envelope, user_of
+from spamd.history.terms import bare_id
 from spamd.logs import log
-from spamd.mail.authentication import from_address
 from spamd.mail.editing import field_values
 from spamd.mail.extract import Extract, pack
 from spamd.mail.identity import identity, original
@@ -75,6 +77,48 @@ class Record(Struct, array_like=True, gc=False):
     extract: bytes | None = None
     strongest: bytes = b""
     reasons: Sequence[str] = ()
+    author_name: str | None = None
+    message_id: str | None = None
+    cause: str | None = None
+
+
+class Fate(StrEnum):
+    RELEASED = "released"
+    UNCONFIRMED = "unconfirmed"  # a release that the next hop did not answer; it is still held
+    DELETED = "deleted"
+    EXPIRED = "expired"
+
+
+class Event(Struct, array_like=True):
+    """What became of a held message, for one recipient or, without one, for all."""
+
+    id: str
+    recipient: str
+    moment: int
+    what: str
+    by: str | None = None
+
+    @property
+    def time(self) -> float:
+        return self.moment / 10**9
+
+
+class Heading(NamedTuple):
+    """What a user would tell of a message."""
+
+    subject: str = ""
+    author: str = ""
+    author_name: str = ""
+    message_id: str = ""
+
+    @classmethod
+    def of(cls, extract: Extract | None) -> "Heading":
+        if not extract:
+            return cls()
+        name, author = extract.authors.first
+        return cls(
+            *map(clipped, (extract.subject, author, name, bare_id(extract.field("message-id"))))
+        )
 
 
 class _Note(Struct):
@@ -85,6 +129,7 @@ class _Note(Struct):
     screening: Screening
     decision: Decision
     action: Action
+    cause: str | None
 
 
 class Recorder:
@@ -106,11 +151,15 @@ class Recorder:
         screening: Screening,
         decision: Decision,
         action: Action,
+        cause: str | None = None,
     ) -> None:
+        """Note a verdict. With a `cause`, the message was deferred or refused."""
         if not self.settings.history.keep_days:
             return
         moment = self._next_moment()
-        self._waiting.append(_Note(moment, protocol, raw, envelope, screening, decision, action))
+        self._waiting.append(
+            _Note(moment, protocol, raw, envelope, screening, decision, action, cause)
+        )
         self._waiting_bytes += len(raw)
         if len(self._waiting) == MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
             self._write_up()
@@ -139,6 +188,7 @@ class Recorder:
 
     def _record_of(self, note: _Note) -> Record:
         envelope, decision, extract = note.envelope, note.decision, note.screening.extract
+        heading = Heading.of(extract)
         record = Record(
             moment=note.moment,
             id=decision.id,
@@ -150,14 +200,18 @@ class Recorder:
             protocol=note.protocol,
             queue_id=clipped(envelope.queue_id) if envelope.queue_id else None,
             client=envelope.client_address and clipped(envelope.client_address),
-            subject=clipped(extract.subject) if extract else "",
+            subject=heading.subject,
             size=len(note.raw),
             sender=clipped(envelope.sender),
-            author=clipped(from_address(extract) or "") if extract else "",
+            author=heading.author,
+            author_name=heading.author_name or None,
+            message_id=heading.message_id or None,
+            cause=note.cause and clipped(note.cause),
             recipients=[*map(clipped, decision.recipients)],
         )
         # Mail that could not be analysed is not read again: it might hang the worker.
-        if extract:
+        # Nor is an attempt that failed, since the next one gets an entry of its own.
+        if extract and not note.cause:
             self._add_content(record, note.raw, extract, note.screening.score)
         return record
 
@@ -191,6 +245,30 @@ class Recorder:
                     size += file.stat().st_size
             self._spool_is_full = len(files) >= SPOOL_FILES or size >= SPOOL_BYTES
         return not self._spool_is_full
+
+
+def record_fate(
+    settings: Settings,
+    what: Fate,
+    messages: Iterable[tuple[str, Sequence[str]]],
+    by: str | None = None,
+) -> None:
+    """Note what became of held messages, each given by its id and the recipients concerned."""
+    moment, by = time.time_ns(), by and clipped(by)
+    events = [
+        Event(id, mailbox, moment, what, by)
+        for id, recipients in messages
+        for mailbox in {clipped(user_of(clipped(r), settings.users)) for r in recipients} or [""]
+    ]
+    try:
+        if events and settings.history.keep_days:
+            event_spool(settings).put(msgpack.encode(events), durable=False)
+    except OSError as error:
+        _lost(len(events), describe(error))
+
+
+def event_spool(settings: Settings) -> Spool:
+    return Spool(settings.history_spool.with_name("events"))
 
 
 def _lost(messages: int, cause: str) -> None:

@@ -1,54 +1,82 @@
 """Search the history and explain its verdicts, for the commands and the console.
 
-Every query is bounded, whatever the history's length.
+Every query is bounded, whatever the history's length. A history that is opened for a user holds
+only the mail that they got, and names no other recipient.
 """
 
-import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, literal_column, or_, select
+from msgspec import field
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    exists,
+    func,
+    literal_column,
+    select,
+)
 
 from spamd.bayes.scoring import Clue, clues
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
+from spamd.filtering.decision import Action
 from spamd.filtering.envelope import user_of
-from spamd.history.recorder import Record, clipped
-from spamd.history.tables import HOUR, JUDGED, SECOND, addresses, entries, hours, texts
+from spamd.history.archivist import archive_events
+from spamd.history.recorder import Event, Fate, Record, clipped
+from spamd.history.tables import END_OF_TIME, SECOND, addresses, entries, events, texts, words
+from spamd.history.terms import read_term
 from spamd.mail.extract import Extract, unpack
 from spamd.settings.schema import Settings
+from spamd.store.bulk import chunks
 from spamd.store.database import Database
 from spamd.store.tables import lessons
 
-END_OF_TIME = 2**63 - 1
-SCANNED_AT_ONCE = 20_000
+# What has no index is tested on one stretch of entries after another, until a page's time is up.
+ENTRIES_IN_A_STRETCH = 10_000
+WORDS_IN_A_STRETCH = 100_000
+PAGE_SECONDS = 0.15
+MOST_REVIEWED = 20_000  # copies of one mailing that may stand before the next message
 
 _PAGE = 500
-_ADDRESS = re.compile(r"\S+@\S+\.\S+")
+_SITE = ""
 
 
 class Query(NamedTuple):
     id: str | None = None
     queue_id: str | None = None
-    mailbox: str | None = None
-    words: str | None = None
-    """Part of the subject or of a sender's address."""
+    message_id: str | None = None
+    mailboxes: tuple[str, ...] = ()
+    """Each is the sender, the author or a recipient."""
+    words: tuple[str, ...] = ()
+    """Each is part of the subject, or of a sender's name or address, once folded."""
     verdict: str | None = None
     disputed: bool = False
     corrected: bool = False
+    deferred: bool = False
+    """Attempts that were deferred or refused. A search by verdict leaves those out."""
     since: int = 0
     before: int = END_OF_TIME
 
 
 class Entry(Record, kw_only=True):
-    """A record as the history gives it back. Its text is read apart, by `History.kept`."""
+    """A record as it stands today. Its text is read apart, by `History.kept`.
+
+    Once held mail has left the quarantine, its `action` says how.
+    """
 
     disputed: bool
     corrected: bool
     has_text: bool
-    taught_spam: bool | None
-    """What the newest lesson on this message says, if there is one."""
+    taught_spam: bool | None = None
+    """The site's label on this message, if it has one."""
+    user_labels: dict[str, bool] = field(default_factory=dict)
+    """Whether it is spam, for each user who has taught it."""
+    events: list[Event] = field(default_factory=list)
 
     @property
     def time(self) -> float:
@@ -68,54 +96,41 @@ class Kept(NamedTuple):
     """With the weights and counts that they had at the time of the verdict."""
 
 
-class Comparison(NamedTuple):
-    """Shadow mode's verdicts beside the other filter's."""
-
-    both_spam: int
-    only_ours: int
-    only_theirs: int
-    neither: int
-    silent: int
-    """Of the above, those without a field of another filter, taken as passed by it."""
-
-    @property
-    def compared(self) -> int:
-        return self.both_spam + self.disputed + self.neither
-
-    @property
-    def disputed(self) -> int:
-        return self.only_ours + self.only_theirs
-
-
 def moment_of(seconds: float) -> int:
     return min(max(round(seconds * SECOND), 0), END_OF_TIME)
 
 
 class History:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Database, user: str | None = None) -> None:
         self._settings = settings
         self._database = database
-
-    def narrowed(self, query: Query, term: str) -> Query:
-        """Add `term` as an id, a queue id, an address or a login if it is one, else as words."""
-        term = clipped(term).strip()
-        if not term:
-            return query
-        if self.find(term):
-            return query._replace(id=term)
-        if self.page(Query(queue_id=term), 1).entries:
-            return query._replace(queue_id=term)
-        mailbox = self.mailbox_of(term)
-        if _ADDRESS.fullmatch(term) or self.page(Query(mailbox=mailbox), 1).entries:
-            return query._replace(mailbox=mailbox)
-        return query._replace(words=term)
+        self._user = None if user is None else self.mailbox_of(user)
 
     def mailbox_of(self, address: str) -> str:
         return user_of(clipped(address), self._settings.users)
 
+    def narrowed(self, query: Query, text: str) -> Query:
+        """Add a term to a query: as an id or a login if it is one, else as addresses and words."""
+        term = read_term(text)
+        if not (whole := clipped(term.whole)):
+            return query
+        if self.find(whole):
+            return query._replace(id=whole)
+        if self._has(Query(queue_id=whole)):
+            return query._replace(queue_id=whole)
+        if self._has(Query(message_id=whole)):
+            return query._replace(message_id=whole)
+        named = term.addresses
+        if not named and self._has(Query(mailboxes=(self.mailbox_of(whole),))):
+            named, term = (whole,), term._replace(words=())
+        mailboxes = (*query.mailboxes, *map(self.mailbox_of, named))
+        return query._replace(mailboxes=mailboxes, words=term.words)
+
     def page(self, query: Query, limit: int) -> Page:
+        archive_events(self._settings, self._database)  # so that a release shows at once
         with self._database.reading() as connection:
-            return _search(connection, query, limit)
+            moments, resume = self._moments(connection, query, limit)
+            return Page(self._entries_at(connection, moments), resume)
 
     def search(self, query: Query) -> Iterator[Entry]:
         """Yield every match, newest first."""
@@ -149,9 +164,8 @@ class History:
         """Return the identity and extract that a lesson on the message itself would have."""
         entry = self.entry(entry_id)
         with self._database.reading() as connection:
-            packed = connection.scalar(
-                select(texts.c.extract).where(texts.c.moment == entry.moment)
-            )
+            found = select(texts.c.extract).where(texts.c.moment == entry.moment)
+            packed = connection.scalar(found)
         if not (packed and entry.identity):
             raise SpamdError(
                 f"the text of {entry_id} was not kept (see history.keep_text); "
@@ -160,122 +174,205 @@ class History:
         return entry.identity, unpack(packed)
 
     def to_review(self, limit: int) -> list[Entry]:
-        """List the untaught messages that the model was least sure of, each once."""
+        """List different messages that the site has not been taught, the least sure first."""
         is_taught = exists().where(
-            entries.c.moment == texts.c.moment, lessons.c.identity == entries.c.identity
+            lessons.c.identity == entries.c.identity, lessons.c.scope == _SITE
         )
-        doubtful = select(texts.c.moment).where(texts.c.doubt >= 0, ~is_taught)
-        doubtful = doubtful.order_by(texts.c.doubt.desc(), texts.c.moment.desc()).limit(limit)
+        identity = select(entries.c.identity).where(entries.c.moment == texts.c.moment, ~is_taught)
+        doubtful = (
+            select(texts.c.moment, identity.scalar_subquery())
+            .where(texts.c.doubt >= 0, *self._is_own(texts.c.moment))
+            .order_by(texts.c.doubt.desc(), texts.c.moment.desc())
+            .limit(MOST_REVIEWED)
+        )
+        first: dict[bytes, int] = {}
         with self._database.reading() as connection:
-            found = _entries_at(connection, connection.scalars(doubtful).all())
-        first = {entry.identity: entry for entry in reversed(found)}
-        return [entry for entry in found if first[entry.identity] is entry]
-
-    def sums(
-        self, by: Literal["hour", "band", "other_verdict"], since: int, before: int = END_OF_TIME
-    ) -> list[tuple[Any, str, int]]:
-        """Count messages for each value of `by` and verdict, in the hours that the span touches."""
-        keys = (hours.c[by], hours.c.verdict)
-        found = select(*keys, func.sum(hours.c.messages)).group_by(*keys)
-        found = found.where(hours.c.hour.between(since // HOUR, (before - 1) // HOUR))
-        with self._database.reading() as connection:
-            return [(key, verdict, int(n)) for key, verdict, n in connection.execute(found)]
+            with connection.execute(doubtful.execution_options(yield_per=4 * limit)) as rows:
+                for moment, message in rows:
+                    if message:
+                        first.setdefault(message, moment)
+                    if len(first) == limit:
+                        break
+            return self._entries_at(connection, list(first.values()))
 
     def corrections(self, since: int) -> Counter[str]:
         """Count, for each verdict, those that a lesson has contradicted and still does."""
-        still_stands = exists().where(
+        found = select(entries.c.verdict).where(_flag("corrected"), entries.c.moment >= since)
+        found = found.where(self._is_contradicted(), *self._is_own(entries.c.moment))
+        with self._database.reading() as connection:
+            return Counter(connection.scalars(found))
+
+    def _has(self, query: Query) -> bool:
+        with self._database.reading() as connection:
+            return bool(self._moments(connection, query, 1)[0])
+
+    def _moments(
+        self, connection: Connection, query: Query, limit: int
+    ) -> tuple[list[int], int | None]:
+        """Return the moments of a page's entries, and where the next page begins."""
+        moment, index, tests = self._plan(connection, query)
+        size = WORDS_IN_A_STRETCH if moment is words.c.moment else ENTRIES_IN_A_STRETCH
+        index = index.where(moment >= query.since).order_by(moment.desc())
+        found: list[int] = []
+        before, deadline = query.before, time.monotonic() + PAGE_SECONDS
+        while True:
+            stretch = index.where(moment < before)
+            end = connection.scalar(stretch.offset(size - 1).limit(1)) if tests else None
+            stretch = stretch.where(moment >= (end or 0), *tests)
+            found += connection.scalars(stretch.limit(limit + 1 - len(found)))
+            if len(found) > limit:
+                return found[:limit], found[limit - 1]
+            if end is None or time.monotonic() > deadline:
+                return found, end
+            before = end
+
+    def _plan(
+        self, connection: Connection, query: Query
+    ) -> tuple[ColumnElement[int], Select[Any], list[ColumnElement[bool]]]:
+        """Choose the most telling index. Returns its moments, its walk, and the other tests."""
+        keys = {name: getattr(query, name) for name in ("id", "queue_id", "message_id")}
+        by_key = [entries.c[name] == key for name, key in keys.items() if key is not None]
+        indexed = [
+            *by_key,
+            *[_flag("corrected")] * query.corrected,
+            *[entries.c.cause.is_not(None)] * query.deferred,
+            *[_flag("disputed")] * query.disputed,
+            *[entries.c.verdict == query.verdict] * bool(query.verdict),
+        ]
+        unindexed = [
+            *[self._is_contradicted()] * query.corrected,
+            *[entries.c.cause.is_(None)] * bool(query.verdict and not query.deferred),
+        ]
+        named = [self._naming(mailbox) for mailbox in query.mailboxes]
+        if self._user is not None:
+            named.append(self._naming(self._user, is_recipient=True))
+        worded = [words.c.text.contains(word, autoescape=True) for word in query.words]
+
+        moment: ColumnElement[int]
+        if by_key:
+            moment = entries.c.moment + 0  # or the planner might walk the history to save a sort
+            index, driver = select(moment).where(indexed.pop(0)), entries
+        elif named:
+            if len(named) > 1:
+                named.sort(key=lambda naming: _rough_count(connection, naming))
+            index = named.pop(0)
+            moment, driver = index.selected_columns[0], None
+            index = index.distinct()
+        elif worded and not (query.corrected or query.deferred or query.disputed):
+            moment, index, driver = words.c.moment, select(words.c.moment), words
+        else:
+            moment, index, driver = entries.c.moment, select(entries.c.moment), entries
+            index = index.where(*indexed[:1])
+            del indexed[:1]
+
+        tests: list[ColumnElement[bool]] = []
+        for table, conditions in ((words, worded), (entries, indexed + unindexed)):
+            if table is driver:
+                tests += conditions
+            elif conditions:
+                tests.append(_at(select(table.c.moment).where(*conditions), moment))
+        return moment, index, tests + [_at(naming, moment) for naming in named]
+
+    def _naming(self, mailbox: str, *, is_recipient: bool = False) -> Select[Any]:
+        """Select the moments of the entries that name a mailbox."""
+        named = addresses.alias()
+        found = select(named.c.moment).where(named.c.mailbox == mailbox)
+        if is_recipient:
+            return found.where(named.c.position >= 0)
+        # A user must not be able to ask who else got a message.
+        return found if self._user in (None, mailbox) else found.where(named.c.position < 0)
+
+    def _is_own(self, moment: Column[int]) -> list[ColumnElement[bool]]:
+        if self._user is None:
+            return []
+        return [_at(self._naming(self._user, is_recipient=True), moment)]
+
+    def _shown(self, mailbox: Column[str], *also: str) -> list[ColumnElement[bool]]:
+        return [] if self._user is None else [mailbox.in_([self._user, *also])]
+
+    def _is_contradicted(self) -> ColumnElement[bool]:
+        """Whether a lesson against the verdict still stands: not undone, and not replaced."""
+        later = lessons.alias()
+        is_replaced = exists().where(
+            later.c.identity == lessons.c.identity,
+            later.c.scope == lessons.c.scope,
+            later.c.id > lessons.c.id,
+        )
+        return exists().where(
             lessons.c.identity == entries.c.identity,
             lessons.c.is_spam != (entries.c.verdict == "spam"),
-        )
-        flagged = select(entries.c.verdict).where(
-            _flag("corrected"), entries.c.moment >= since, still_stands
-        )
-        with self._database.reading() as connection:
-            return Counter(connection.scalars(flagged))
-
-    def comparison(self, since: int, before: int = END_OF_TIME) -> Comparison:
-        """Compare with the other filter, in whole hours."""
-        flagged: Counter[tuple[bool, bool]] = Counter()
-        silent = 0
-        for theirs, ours, messages in self.sums("other_verdict", since, before):
-            if theirs and ours in JUDGED:
-                flagged[ours == "spam", theirs == "spam"] += messages
-                silent += messages * (theirs == "silent")
-        return Comparison(
-            both_spam=flagged[True, True],
-            only_ours=flagged[True, False],
-            only_theirs=flagged[False, True],
-            neither=flagged[False, False],
-            silent=silent,
+            ~is_replaced,
+            *self._shown(lessons.c.scope, _SITE),
         )
 
+    def _entries_at(self, connection: Connection, moments: Sequence[int]) -> list[Entry]:
+        has_text = exists().where(texts.c.moment == entries.c.moment).label("has_text")
+        rows = connection.execute(select(entries, has_text).where(entries.c.moment.in_(moments)))
+        found = {row.moment: Entry(**row._mapping, recipients=[]) for row in rows}
 
-def _search(connection: Connection, query: Query, limit: int) -> Page:
-    """Walk the most telling index, and test the other conditions on a stretch of it."""
-    indexed = _indexed_conditions(query)
-    moment: ColumnElement[int] = entries.c.moment
-    if query.id is not None or query.queue_id is not None:
-        moment += 0  # or the planner might walk the whole history to save a sort
-    elif query.mailbox is not None:
-        moment, indexed[0] = addresses.c.moment, addresses.c.mailbox == query.mailbox
-    index = select(moment.label("moment")).where(*indexed[:1], moment < query.before)
-    index = index.where(moment >= query.since).distinct().order_by(moment.desc())
+        mailboxes: dict[int, dict[str, str]] = defaultdict(dict)  # by their spellings
+        got = select(addresses).where(addresses.c.moment.in_(moments), addresses.c.position >= 0)
+        got = got.where(*self._shown(addresses.c.mailbox)).order_by("moment", "position")
+        for moment, _, mailbox, spelled in connection.execute(got):
+            mailboxes[moment][spelled or mailbox] = mailbox
 
-    horizon = None
-    if others := [*indexed[1:], *_word_conditions(query)]:
-        horizon = connection.scalar(index.offset(SCANNED_AT_ONCE - 1).limit(1))
-        others.append(entries.c.moment.between(horizon or query.since, query.before))
-        stretch = index.limit(SCANNED_AT_ONCE).subquery()
-        matches = exists().where(entries.c.moment == stretch.c.moment, *others)
-        index = select(stretch.c.moment).where(matches).order_by(stretch.c.moment.desc())
-    moments = connection.scalars(index.limit(limit + 1)).all()
-    resume = moments[limit - 1] if len(moments) > limit else horizon
-    return Page(_entries_at(connection, moments[:limit]), resume)
+        labels = self._labels(connection, {e.identity for e in found.values() if e.identity})
+        held = [entry.id for entry in found.values() if entry.action == Action.QUARANTINED]
+        stories = self._events(connection, held)
+        for moment, entry in found.items():
+            entry.recipients = list(mailboxes[moment])
+            # They are stored one a line, and older entries have only their rule.
+            entry.reasons = str(entry.reasons or entry.rule or "").splitlines()
+            entry.user_labels = dict(labels.get(entry.identity, {}))
+            entry.taught_spam = entry.user_labels.pop(_SITE, None)
+            against = entry.verdict != "spam"
+            entry.corrected &= against in (entry.taught_spam, *entry.user_labels.values())
+            entry.events = stories.get(entry.id, [])
+            entry.action = _action_today(entry, set(mailboxes[moment].values()))
+            if self._user is not None:
+                entry.cause = None  # it names the site's servers, and perhaps another recipient
+        return [found[moment] for moment in moments]
+
+    def _labels(
+        self, connection: Connection, identities: set[bytes]
+    ) -> dict[bytes | None, dict[str, bool]]:
+        """Return the label that stands on each message in each scope."""
+        labels: dict[bytes | None, dict[str, bool]] = defaultdict(dict)
+        taught = select(lessons).where(*self._shown(lessons.c.scope, _SITE))
+        for chunk in chunks(identities):
+            rows = connection.execute(taught.where(lessons.c.identity.in_(chunk)))
+            for lesson in sorted(rows, key=lambda lesson: lesson.id):
+                labels[lesson.identity][lesson.scope] = lesson.is_spam
+        return labels
+
+    def _events(self, connection: Connection, ids: list[str]) -> dict[str, list[Event]]:
+        stories = defaultdict(list)
+        found = select(events).where(events.c.id.in_(ids), *self._shown(events.c.recipient, ""))
+        for row in connection.execute(found.order_by(events.c.moment, events.c.recipient)):
+            stories[row.id].append(Event(**row._mapping))
+        return stories
 
 
-def _indexed_conditions(query: Query) -> list[ColumnElement[bool]]:
-    """List the conditions that have an index, the most telling first."""
-    named = addresses.alias()
-    is_named = exists().where(named.c.moment == entries.c.moment, named.c.mailbox == query.mailbox)
-    conditions = [
-        (query.id, entries.c.id == query.id),
-        (query.queue_id, entries.c.queue_id == query.queue_id),
-        (query.mailbox, is_named),
-        (query.corrected, _flag("corrected")),
-        (query.disputed, _flag("disputed")),
-        (query.verdict, entries.c.verdict == query.verdict),
-    ]
-    return [condition for asked, condition in conditions if asked not in (None, False)]
+def _action_today(entry: Entry, mailboxes: set[str]) -> str:
+    """A message counts as held while it is for anyone, and else as released if anyone got it."""
+    ended = [event for event in entry.events if event.what != Fate.UNCONFIRMED]
+    gone_for = {event.recipient for event in ended}
+    if not ended or not (mailboxes <= gone_for or "" in gone_for):
+        return entry.action
+    return Fate.RELEASED if any(event.what == Fate.RELEASED for event in ended) else ended[-1].what
+
+
+def _at(moments: Select[Any], moment: ColumnElement[int]) -> ColumnElement[bool]:
+    """Whether `moments` holds this one. With a limit, Postgres looks it up rather than joins."""
+    found = moments.where(moments.selected_columns[0] == moment).limit(1)
+    return found.scalar_subquery().is_not(None)
+
+
+def _rough_count(connection: Connection, moments: Select[Any]) -> int:
+    some = moments.limit(ENTRIES_IN_A_STRETCH).subquery()
+    return connection.execute(select(func.count()).select_from(some)).scalar_one()
 
 
 def _flag(name: str) -> ColumnElement[bool]:
     # Spelled as in its partial index: SQLite does not see that `flag = 1` means the same.
     return literal_column(f"history.{name}")
-
-
-def _word_conditions(query: Query) -> list[ColumnElement[bool]]:
-    columns = (entries.c.subject, entries.c.author, entries.c.sender)
-    return [
-        or_(*(column.icontains(word, autoescape=True) for column in columns))
-        for word in (query.words or "").split()
-    ]
-
-
-def _entries_at(connection: Connection, moments: Sequence[int]) -> list[Entry]:
-    recipients = defaultdict(list)
-    for moment, address in connection.execute(
-        select(addresses.c.moment, func.coalesce(addresses.c.spelled, addresses.c.mailbox))
-        .where(addresses.c.moment.in_(moments), addresses.c.position >= 0)
-        .order_by(addresses.c.moment, addresses.c.position)
-    ):
-        recipients[moment].append(address)
-    has_text = exists().where(texts.c.moment == entries.c.moment)
-    taught = select(lessons.c.is_spam).where(lessons.c.identity == entries.c.identity)
-    newest = taught.order_by((lessons.c.id + 0).desc()).limit(1).scalar_subquery()
-    rows = select(entries, has_text.label("has_text"), newest.label("taught_spam"))
-    found = {}
-    for row in connection.execute(rows.where(entries.c.moment.in_(moments))):
-        reasons = (row.reasons or row.rule or "").splitlines()  # older entries have only a rule
-        entry = found[row.moment] = Entry(**row._mapping, recipients=recipients[row.moment])
-        entry.reasons = reasons
-    return [found[moment] for moment in moments]

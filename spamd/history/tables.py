@@ -29,6 +29,7 @@ from spamd.store.tables import Id, metadata
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
+END_OF_TIME = 2**63 - 1
 
 JUDGED = (Verdict.HAM, Verdict.UNSURE, Verdict.SPAM)
 
@@ -76,10 +77,15 @@ entries = Table(
     Column("disputed", Boolean, nullable=False),  # the other filter disagreed
     Column("corrected", Boolean, nullable=False),  # a later lesson disagreed
     Column("reasons", Text),  # all that applied, one a line
+    Column("author_name", Text),
+    Column("message_id", Text),  # without its angle brackets
+    Column("cause", Text),  # why it was deferred or refused
     Index("history_by_id", "id"),
     Index("history_by_likeness", "likeness"),
     Index("history_by_verdict", "verdict", "moment"),
     _partial_index("history_by_queue_id", "queue_id IS NOT NULL", "queue_id"),
+    _partial_index("history_by_message_id", "message_id IS NOT NULL", "message_id"),
+    _partial_index("history_deferred", "cause IS NOT NULL", "moment"),
     _partial_index("history_disputed", "disputed", "moment"),
     _partial_index("history_corrected", "corrected", "moment"),
 )
@@ -103,6 +109,27 @@ texts = Table(
     Column("strongest", LargeBinary, nullable=False),
     Column("extract", LargeBinary, nullable=False),
     Index("history_texts_by_doubt", "doubt", "moment"),
+)
+
+# Apart from the entries, since a search for a word reads every row.
+words = Table(
+    "history_words",
+    metadata,
+    Column("moment", Id, primary_key=True, autoincrement=False),
+    Column("text", Text, nullable=False),
+)
+
+# What became of held mail. An event may be here before its entry is.
+events = Table(
+    "history_events",
+    metadata,
+    Column("id", Text, primary_key=True),  # the entry's
+    Column("recipient", Text, primary_key=True),  # a mailbox, or empty for all
+    Column("moment", BigInteger, primary_key=True, autoincrement=False),
+    Column("what", Text, nullable=False),
+    Column("by", Text),
+    Index("history_events_by_moment", "moment"),
+    sqlite_with_rowid=False,
 )
 
 # Sums of the entries, so that charts need not read them.

@@ -1,4 +1,4 @@
-"""Write the ledger to one file, and read it back into either kind of database.
+"""Write the ledger and the lists to one file, and read them back into either kind of database.
 
 After a line that names the format come frames, each with its length and CRC. A frame holds a
 table's name and some of its rows in MessagePack; the last marks the end. The extracts are already
@@ -17,17 +17,19 @@ from sqlalchemy import Connection, Table, delete, func, select
 
 from spamd.errors import SpamdError
 from spamd.files import replacing_without_trace
+from spamd.learning.sender_lists import note_change
 from spamd.store.bulk import insert_rows
 from spamd.store.database import Database
 from spamd.store.state import changing
-from spamd.store.tables import batches, lessons, messages
+from spamd.store.tables import batches, lessons, listed_senders, messages
 
-_FORMAT = b"spamd backup 1\n"
+_FORMAT = b"spamd backup 2\n"
+_FORMATS = (_FORMAT, b"spamd backup 1\n")  # the first had no lists
 _FRAME_HEAD = struct.Struct(">II")
 _END = b"end"
-_EMPTY_BYTES = len(_FORMAT) + _FRAME_HEAD.size + len(_END)
+_START_BYTES = 32  # up to the first table's name, which is `batches` if there are lessons
 # In the order that their references require.
-_TABLES = {str(table.name): table for table in (batches, messages, lessons)}
+_TABLES = {str(table.name): table for table in (batches, messages, lessons, listed_senders)}
 _ROWS_IN_A_FRAME = 1000
 
 Frames = Iterator[tuple[Table, list[list[Any]]]]
@@ -52,10 +54,11 @@ def back_up(database: Database, file: IO[bytes]) -> int:
 def restore(database: Database, frames: Frames, *, overwrite: bool) -> int:
     """Restore all or nothing, and return the number of lessons. A rebuild must follow."""
     with database.lock("rebuild"), changing(database) as (connection, state):
+        note_change(connection)
         had = _count(connection)
-        if had and not overwrite:
+        if (had or _count(connection, listed_senders)) and not overwrite:
             raise SpamdError(
-                f"database {database.name} already has lessons; add --force to replace them"
+                f"database {database.name} has lessons or lists; add --force to replace them"
             )
         for table in reversed(_TABLES.values()):
             connection.execute(delete(table))
@@ -80,7 +83,7 @@ def restore(database: Database, frames: Frames, *, overwrite: bool) -> int:
 
 def read_backup(file: IO[bytes]) -> Frames:
     """Check at once that the file is a backup, and each frame as it is read."""
-    if file.read(len(_FORMAT)) != _FORMAT:
+    if file.read(len(_FORMAT)) not in _FORMATS:
         raise BadBackup("this is not a backup, or is from a newer spamd; name another file")
     frames = map(msgspec.msgpack.decode, iter(lambda: _next_frame(file), _END))
     return ((_TABLES[name], rows) for name, rows in frames)
@@ -93,12 +96,12 @@ def save_backup(database: Database, path: Path) -> int:
     start = b""
     if path.is_file():
         with path.open("rb") as older:
-            start = older.read(_EMPTY_BYTES + 1)
-    if path.exists() and not (path.is_file() and start[: len(_FORMAT)] in (_FORMAT, b"")):
+            start = older.read(_START_BYTES)
+    if path.exists() and not (path.is_file() and start[: len(_FORMAT)] in (*_FORMATS, b"")):
         raise SpamdError(f"{path} exists and is not a backup; name another file")
     with replacing_without_trace(path.resolve()) as file:
         count = back_up(database, file)
-        if not count and len(start) > _EMPTY_BYTES:
+        if not count and batches.name.encode() in start:
             raise SpamdError(
                 f"database {database.name} has no lessons, and {path} has some; check that this is "
                 "the right database, or name another file"
@@ -118,5 +121,5 @@ def _next_frame(file: IO[bytes]) -> bytes:
     raise BadBackup("the backup is cut short or damaged; use another copy")
 
 
-def _count(connection: Connection) -> int:
-    return connection.execute(select(func.count()).select_from(lessons)).scalar_one()
+def _count(connection: Connection, table: Table = lessons) -> int:
+    return connection.execute(select(func.count()).select_from(table)).scalar_one()

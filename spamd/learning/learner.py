@@ -114,6 +114,7 @@ class Learner:
             open_teacher(self._settings, background=True, patience=PATIENCE_SECONDS)
         )
         teacher.publisher.checked_state()
+        teacher.publisher.lists.publish()
         failed = take_lessons(self._settings, partial(_learn, teacher), TURN_SECONDS)
         metrics.ERRORS["learner"].inc(failed)
         state = teacher.publisher.checked_state()

@@ -21,6 +21,7 @@ from spamd.bayes.training import Example
 from spamd.files import locked, replacing
 from spamd.learning.lesson import UserNames
 from spamd.learning.model import tokenize_stored
+from spamd.learning.sender_lists import SenderLists
 from spamd.settings.schema import Settings
 from spamd.store import counts, ledger
 from spamd.store.database import Database, DatabaseError
@@ -58,6 +59,7 @@ class _LayersMadeFrom(msgspec.Struct):
 
 class Publisher:
     def __init__(self, settings: Settings, database: Database, tokenizer: Tokenizer) -> None:
+        self.lists = SenderLists(settings, database)
         self._settings = settings
         self._database = database
         self._tokenizer = tokenizer
@@ -77,6 +79,8 @@ class Publisher:
 
     def publish(self, rebuilt: Model | None = None) -> None:
         """Publish whatever is missing. Having the `rebuilt` model at hand saves reading it."""
+        self.checked_state()
+        self.lists.publish()
         while self.checked_state().suits(self._tokenizer.fingerprint):
             with locked(self._settings.snapshot_dir / "lock"):
                 while not self._write_overlay():

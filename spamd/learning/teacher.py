@@ -37,6 +37,7 @@ from spamd.learning.model import (
 from spamd.learning.parallel import map_in_forks
 from spamd.learning.publishing import LedgerGone, Publisher, has_learned
 from spamd.learning.queue import Queued, discard_set_aside, pick_up, take_lessons
+from spamd.learning.sender_lists import SenderLists
 from spamd.mail.extract import DamagedError, pack, unpack
 from spamd.mailboxes.walk import Skipped
 from spamd.settings.schema import Settings
@@ -149,11 +150,12 @@ class Teacher:
         return Undone(len(chosen), batches)
 
     def delete_user(self, user: str) -> tuple[int, int]:
-        """Drop a user's lessons and history. Returns how many of each."""
+        """Drop a user's lessons, history and lists. Returns how many lessons and verdicts."""
         scopes, name = self.names.scopes_to_search(user), self.names.of_address(user)
         self.take_queued()
         with self.database.writing() as connection:
             verdicts = sum(archivist.delete_user(connection, scope) for scope in scopes)
+        SenderLists(self.settings, self.database, user).clear()
         discard_set_aside(self.settings, lambda queued: self._name(queued.user) == name)
         lessons = self.undo(Selection(user=user)).lessons
         self.database.purge()

@@ -39,6 +39,10 @@ Count = Annotated[int, Meta(ge=0, description="a whole number, digits only")]
 Positive = Annotated[int, Meta(ge=1, description="a whole number from 1 up, digits only")]
 Seconds = Annotated[float, Meta(gt=0, le=1e6, description="a number of seconds, without a unit")]
 Days = Annotated[float, Meta(ge=0, le=1e5, description="a number of days, without a unit")]
+Hour = Annotated[int, Meta(ge=0, le=23, description="an hour of the day, from 0 to 23")]
+OneAddress = Annotated[
+    str, Meta(pattern=r"(?a)^[\w.+-]+@[\w.-]+\Z", description="an address, like it@example.com")
+]
 Workers = Annotated[int, Meta(ge=1, le=256, description="a whole number from 1 to 256")]
 Mode = Annotated[str, Meta(pattern=r"^(0o?)?[0-7]{3}$", description="an octal mode, like 0660")]
 Word = Annotated[
@@ -56,6 +60,13 @@ Mailboxes = Annotated[
     Meta(
         pattern=r"^[^\s,;*<>/]*[^\s,;*<>/@.]\.?\Z",
         description="one address or domain to an entry, like sales@example.com or example.com",
+    ),
+]
+PublicUrl = Annotated[
+    str,
+    Meta(
+        pattern=r"^https?://([0-9A-Za-z.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?\Z",
+        description="a scheme and a host with no path, like https://spam.example.com",
     ),
 ]
 
@@ -220,6 +231,8 @@ class LocalSettings(ListenerSettings, frozen=True):
 class HttpSettings(ListenerSettings, frozen=True):
     listen: Address | None = Address("127.0.0.1", 9783)
     host_names: tuple[Word, ...] = ()
+    public_url: PublicUrl | None = None
+    trusted_proxies: tuple[Network, ...] = ()
 
 
 class LimitSettings(Section, frozen=True):
@@ -236,6 +249,8 @@ class LimitSettings(Section, frozen=True):
 
 class QuarantineSettings(Section, frozen=True):
     keep_days: Days = 30
+    digest_hours: tuple[Hour, ...] = (8,)
+    digest_from: OneAddress | None = None
 
 
 class LearningSettings(Section, frozen=True):

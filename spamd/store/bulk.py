@@ -78,7 +78,8 @@ def _copy_records(columns: Sequence[NDArray[Any]]) -> bytes:
 
 def _target(table: Table) -> str:
     """Name the columns too: a migration adds its own at the end, whatever the table's order."""
-    return f"{table.name} ({', '.join(table.c.keys())})"
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    return f"{table.name} ({names})"
 
 
 def _cursor(connection: Connection) -> Any:

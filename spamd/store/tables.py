@@ -54,6 +54,23 @@ lessons = Table(
     Index("lessons_by_batch", "batch"),
 )
 
+# The allow and block lists.
+
+listed_senders = Table(
+    "listed_senders",
+    metadata,
+    Column("scope", Text, primary_key=True),  # a user, or empty for the site
+    Column("entry", Text, primary_key=True),  # an address or a domain
+    Column("list", Text, nullable=False),  # allow or block
+    Column("networks", Text, nullable=False),  # between spaces
+    Column("added_by", Text, nullable=False),
+    Column("added_at", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# One row, which every change to the lists renews.
+lists_version = Table("lists_version", metadata, Column("version", Text, primary_key=True))
+
 # The model: all of it can be computed again from the ledger.
 
 # Token counts as of the last rebuild. Each rebuild fills a new table and swaps it in.

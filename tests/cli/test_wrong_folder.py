@@ -10,6 +10,7 @@ from tests.support.host import SPAM
     [
         "backup lessons",
         "batches",
+        "block example.org",
         "forget -",
         "history",
         "password",

@@ -1,6 +1,7 @@
 """The arithmetic of the charts, and the wording of values."""
 
 import re
+from collections import Counter
 from datetime import datetime, timedelta
 
 import pytest
@@ -15,10 +16,9 @@ from spamd.settings.schema import PolicySettings, ScorerSettings
 
 def test_bars_stack_to_the_scale_of_their_axis():
     start = datetime(2026, 3, 2)
-    hour = int(start.timestamp()) // 3600 + 2
-    sums = [(hour, "ham", 100), (hour + 1, "ham", 50), (hour, "spam", 150)]
+    days = [Counter(ham=150, spam=150), Counter()]
 
-    chart = overview.verdicts_over_time(sums, start, timedelta(days=1), 2)
+    chart = overview.verdicts_over_time(days, start, timedelta(days=1))
 
     assert [level.label for level in chart.levels] == ["0", "150", "300"]
     assert [bar.segments for bar in chart.bars] == [[("ham", 50), ("spam", 0)], []]

@@ -59,7 +59,7 @@ def test_paging_keeps_the_search(trained_site, postmaster):
 
 
 def test_quarantine_is_searched_and_paged(trained_site, postmaster, monkeypatch):
-    monkeypatch.setattr(quarantine, "SCANNED_AT_ONCE", 2)
+    monkeypatch.setattr(quarantine, "PAGE_SIZE", 2)
     for n in range(5):
         recipient = "Sales+x@example.com" if n % 2 else "\udcff@example.com"
         hold(trained_site.settings, SPAM, f"id{n}", f"Offer {n}", recipients=[recipient])

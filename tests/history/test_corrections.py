@@ -6,7 +6,7 @@ from prometheus_client import REGISTRY
 
 from spamd.demo import sample
 from spamd.errors import SpamdError
-from spamd.history.search import Query
+from spamd.history.search import History, Query
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.settings.schema import PolicySettings, RecipientPolicy
@@ -109,3 +109,36 @@ def test_review_offers_the_least_sure_first_until_they_are_taught(settings, hist
 
     teacher.undo(Selection(batches=[taught.batch]))
     assert [entry.id for entry in history.to_review(10)] == offered
+
+
+def test_review_fills_its_page_past_the_copies_of_one_mailing(settings, history):
+    keeping_all = replace(settings, history=replace(settings.history, keep_text="all"))
+    remember(keeping_all, *[b"Subject: zq\r\n\r\nxq"] * 55, *map(sample.spam, range(100, 104)))
+
+    assert len({entry.identity for entry in history.to_review(4)}) == 4
+
+
+def test_users_label_is_shown_as_theirs_and_leaves_the_message_to_review(
+    settings, database, history, teach
+):
+    [id] = remember(settings, SPAM, recipients=["a@example.com", "b@example.com"])
+
+    teach(SPAM, "ham", user="a@example.com")
+
+    [entry] = history.to_review(9)
+    assert (entry.taught_spam, entry.user_labels) == (None, {"a@example.com": False})
+    for_another = History(settings, database, "b@example.com").entry(id)
+    assert (for_another.user_labels, for_another.corrected) == ({}, False)
+
+
+def test_correction_that_is_undone_or_reversed_is_listed_no_more(settings, history, teacher, teach):
+    undone, reversed_ = remember(settings, SPAM, sample.spam(101))
+    teach(SPAM, "ham")
+    teacher.undo(Selection(teacher="test"))
+    teach(sample.spam(101), "ham")
+    assert [entry.id for entry in history.search(Query(corrected=True))] == [reversed_]
+
+    teach(sample.spam(101), "spam")
+
+    assert list(history.search(Query(corrected=True))) == []
+    assert (history.entry(undone).corrected, history.corrections(0)) == (False, {})

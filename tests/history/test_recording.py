@@ -16,6 +16,7 @@ from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.history import archivist, recorder
 from spamd.history.search import History, Query
+from spamd.history.totals import by_band
 from spamd.learning.lesson import Lesson
 from spamd.learning.teacher import Teacher
 from spamd.settings.schema import HistorySettings
@@ -118,7 +119,7 @@ def test_unscored_mail_is_recorded_without_being_read(settings, history):
 
 
 @pytest.mark.parametrize("padding", [0, 100_000])
-def test_few_messages_wait_in_memory_to_be_written_up(settings, history, padding):
+def test_few_messages_wait_in_memory_to_be_written_up(settings, database, padding):
     envelope, raw = Envelope("a@example.net", ["b@example.com"]), HAM + b"x" * padding
     pipeline, worker = Pipeline.open(settings), recorder.Recorder(settings)
     unheld = sys.getrefcount(raw)
@@ -132,10 +133,10 @@ def test_few_messages_wait_in_memory_to_be_written_up(settings, history, padding
     worker.flush()
     archive(settings)
 
-    assert sum(messages for *_, messages in history.sums("hour", 0)) == 40
+    assert sum(messages for *_, messages in by_band(database, 0)) == 40
 
 
-def test_replayed_spool_counts_nothing_twice(settings, history, tmp_path):
+def test_replayed_spool_counts_nothing_twice(settings, database, history, tmp_path):
     found = record(settings, HAM, SPAM)
     shutil.copytree(settings.history_spool, tmp_path / "before")
     archive(settings)
@@ -144,7 +145,7 @@ def test_replayed_spool_counts_nothing_twice(settings, history, tmp_path):
     archive(settings)
 
     assert ids(history) == found[::-1]
-    assert sum(messages for *_, messages in history.sums("hour", 0)) == 2
+    assert sum(messages for *_, messages in by_band(database, 0)) == 2
 
 
 def test_torn_file_does_not_hold_up_the_rest(settings, history):

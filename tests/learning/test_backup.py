@@ -57,7 +57,7 @@ def test_restore_replaces_training_only_when_told_to(host, new_host):
     [
         lambda data: b"",
         lambda data: SPAM[0],
-        lambda data: data.replace(b"backup 1", b"backup 2"),
+        lambda data: data.replace(b"backup 2", b"backup 3"),
         lambda data: data[: len(data) // 2],
         lambda data: data[:-11],
         lambda data: data[:-900] + bytes([data[-900] ^ 1]) + data[-899:],

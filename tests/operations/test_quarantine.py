@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import os
+import re
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spamd.delivery.quarantine import NotHeld, Quarantine
-from spamd.errors import SpamdError
 from spamd.learning.queue import read_queued
-from spamd.operations.quarantine import release
+from spamd.operations.quarantine import HeldIndex, HeldMail
 from spamd.spool import Spool
 from tests.support.daemon import Site
 from tests.support.next_hop import NextHop
@@ -42,6 +42,11 @@ def hold(site, message=SPAM, to=(USER,), envelope=None, lmtp=False):
     return asyncio.run(send()).split()[-1]
 
 
+def release(settings, id, user=None):
+    [done] = HeldMail(settings, user).release([id], "test")
+    return done
+
+
 def test_release_repeats_the_envelope_and_the_message_without_any_spam_flag(site, next_hop):
     envelope = [
         "MAIL FROM:<> RET=HDRS",
@@ -70,7 +75,7 @@ def test_of_several_releases_at_once_only_one_delivers(site, next_hop):
     with ThreadPoolExecutor(4) as pool:
         attempts = [pool.submit(release, site.settings, id) for _ in range(4)]
 
-    assert sum(isinstance(attempt.exception(), NotHeld) for attempt in attempts) == 3
+    assert sum(bool(attempt.result().problems) for attempt in attempts) == 3
     assert next_hop.served() == [USER]
 
 
@@ -79,9 +84,10 @@ def test_message_stays_when_the_next_hop_fails(site, next_hop, step):
     id = hold(site)
     next_hop.refuse_at(step, "554 5.3.0 Broken")
 
-    with pytest.raises(SpamdError, match=r"stays in quarantine: smtp\.next_hop .*554 5\.3\.0"):
-        release(site.settings, id)
+    done = release(site.settings, id)
 
+    assert re.search(r"stays in quarantine .*smtp\.next_hop .*554 5\.3\.0", done.problems[0])
+    assert not done.may_have_arrived
     assert id in Quarantine(site.settings)
 
 
@@ -202,8 +208,11 @@ def test_damaged_file_is_named_is_not_released_and_hides_no_other(site, next_hop
 
     assert whole.encode() in listing.stdout
     assert f"{garbled} is damaged".encode() in listing.stderr
-    with pytest.raises(SpamdError, match="cut short"):
-        release(site.settings, cut)
+    assert "cut short" in release(site.settings, cut).problems[0]
+    page = HeldMail(site.settings).page(HeldIndex(site.settings), "", None, 9)
+    assert {held.id for held in page.found if held.damage} == {garbled, cut}
+    site.run("quarantine", "delete", garbled, cut)
+    assert Quarantine(site.settings).ids() == [whole]
 
 
 def test_held_mail_is_private_and_expires_after_its_days(site, next_hop):
@@ -215,3 +224,96 @@ def test_held_mail_is_private_and_expires_after_its_days(site, next_hop):
     assert Quarantine(site.configure(quarantine={"keep_days": 30}).settings).expire() == 1
     [kept] = site.settings.quarantine_dir.iterdir()
     assert (kept.name, stat.S_IMODE(kept.stat().st_mode)) == (young, 0o600)
+
+
+def test_user_reads_releases_and_deletes_only_their_own_copy(site, next_hop):
+    third = "third@example.net"
+    shared, foreign = hold(site, to=[USER, OTHER, third]), hold(site, to=[OTHER])
+    own, index = HeldMail(site.settings, USER.upper()), HeldIndex(site.settings)
+
+    assert [held.recipients for held in own.page(index, "", None, 9).found] == [[USER]]
+    for act in (own.read, lambda id: own.delete(id, USER)):
+        with pytest.raises(NotHeld):
+            act(foreign)
+    done, refused = own.release([shared, foreign], USER)
+    site.run("quarantine", "delete", shared, "--user", third)
+
+    assert (done.served, refused.subject, next_hop.served()) == ([USER], "", [USER])
+    assert own.page(index, "", None, 9) == ([], None, 0)
+    assert [held.recipients for held in HeldMail(site.settings).all()] == [[OTHER], [OTHER]]
+    [lesson] = map(read_queued, Spool(site.settings.lesson_spool).entries())
+    assert lesson.user == USER
+
+
+def test_users_who_release_one_message_at_once_each_get_one_copy(site, next_hop):
+    users = [f"user{n}@example.net" for n in range(4)]
+    id = hold(site, to=users)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda user: release(site.settings, id, user), users * 2))
+
+    assert sorted(next_hop.served()) == users
+    assert Quarantine(site.settings).ids() == []
+
+
+def test_partly_released_message_keeps_its_age(site, next_hop):
+    id = hold(site, to=[USER, OTHER])
+    os.utime(site.settings.quarantine_dir / id, (time.time() - 31 * 86_400,) * 2)
+
+    release(site.settings, id, USER)
+
+    assert Quarantine(site.settings).expire() == 1
+
+
+def test_many_releases_are_one_batch_and_report_their_progress(site, next_hop):
+    ids, seen = [hold(site, SPAM + b"%d\r\n" % n) for n in range(3)], []
+
+    HeldMail(site.settings).release(
+        ids, "test", progress=lambda _: seen.append(len(next_hop.accepted))
+    )
+
+    [batch] = map(read_queued, Spool(site.settings.lesson_spool).entries())
+    assert (seen, len(batch.messages)) == ([1, 2, 3], 3)
+
+
+def test_releases_stop_at_the_first_timeout(site, next_hop, monkeypatch):
+    monkeypatch.setattr("spamd.operations.quarantine.ENVELOPE_SECONDS", 0.3)
+    ids = [hold(site), hold(site)]
+    next_hop.stall_at("CONNECT")
+
+    first, second = HeldMail(site.settings).release(ids, "test")
+
+    assert "in time" in first.problems[0]
+    assert "not tried" in second.problems[0]
+    assert (first.may_have_arrived, next_hop.connections) == (False, 1)
+
+
+@pytest.mark.parametrize(("step", "may_have_arrived"), [("DATA", False), ("DOT", True)])
+def test_next_hop_that_drops_after_the_content_may_have_delivered(
+    site, next_hop, step, may_have_arrived
+):
+    id = hold(site)
+    next_hop.hang_up_at(step)
+
+    done = release(site.settings, id)
+
+    assert (
+        done.may_have_arrived == ("may have been delivered" in done.problems[0]) == may_have_arrived
+    )
+    assert id in Quarantine(site.settings)
+
+
+def test_pages_miss_and_repeat_nothing_while_mail_comes_and_goes(site, next_hop):
+    ids, held_mail, index = (
+        [hold(site) for _ in range(4)],
+        HeldMail(site.settings),
+        HeldIndex(site.settings),
+    )
+
+    first = held_mail.page(index, "", None, 2)
+    hold(site)
+    held_mail.delete(ids[1], "test")
+    second = held_mail.page(index, "", first.resume, 2)
+
+    assert [held.id for held in first.found + second.found] == [ids[3], ids[2], ids[0]]
+    assert (second.resume, second.total) == (None, 4)

@@ -246,7 +246,7 @@ def test_postgres_of_any_encoding_keeps_any_text(tmp_path, postgres, encoding):
             host.settings, f"Subject: {subject}\r\n\r\n".encode(), sender="\x1a00041f@example.net"
         )
 
-        [entry] = History(host.settings, host.database).page(Query(words="Счёт"), 9).entries
+        [entry] = History(host.settings, host.database).page(Query(words=("счет",)), 9).entries
         assert (entry.subject, entry.sender) == (subject, "\x1a00041f@example.net")
         assert list(host.teacher.users()) == ["büro-отдел"]
 

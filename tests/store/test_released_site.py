@@ -49,6 +49,8 @@ def test_state_folder_opens_whole(site, mail):
         spooled, _, held = site.json("history")
         assert (spooled["verdict"], spooled["recipients"]) == ("ham", [OFFICE])
         assert (held["subject"], held["reasons"]) == ("Ihre Überweisung", ["gtube"])
+        assert site.json("history", "überweisung") == [held]
+        assert site.json("quarantine", "list", "müller")[0]["message_id"] == "held@example.org"
         assert site.json("quarantine", "release", held["id"])[0]["released"] == [OFFICE]
         assert next_hop.accepted[0].content.endswith(mail["held"])
 

@@ -14,7 +14,7 @@ from spamd.learning.lesson import Lesson
 from spamd.learning.model import standing_labels
 from spamd.learning.teacher import DAY, Teacher
 from spamd.mail.extract import unpack
-from spamd.settings.schema import Settings
+from spamd.settings.schema import DnsSettings, Settings
 from spamd.store import counts, ledger, tables
 from spamd.store.database import open_database
 from spamd.store.ledger import Selection
@@ -43,6 +43,7 @@ class Host:
     """`learn`, `forget` and `undo` do what the commands do."""
 
     def __init__(self, folder, database_url=None, **sections):
+        sections.setdefault("dns", DnsSettings(servers=()))  # no test may ask the system's resolver
         self.settings = Settings(state_dir=folder, database=database_url, **sections)
         self.database = open_database(self.settings, create=True)
         self.teacher = Teacher(self.settings, self.database)

@@ -8,7 +8,8 @@ from spamd.filtering.decision import Action
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.history.archivist import Archivist
-from spamd.history.recorder import Recorder
+from spamd.history.recorder import Heading, Recorder
+from spamd.mail.reading import read_mail
 
 SENDER, RECIPIENT = "bounces@example.net", "office@example.com"
 
@@ -44,5 +45,16 @@ def remember(settings, *messages, **envelope):
 def hold(settings, raw, id, subject="Held", sender=SENDER, recipients=(RECIPIENT,)):
     rcpts = [f"RCPT TO:<{recipient}>" for recipient in recipients]
     mail = f"MAIL FROM:<{sender}>"
-    held = Held(id, time.time(), 0.9995, subject, len(raw), "smtp", mail, rcpts, {})
+    held = Held(
+        id,
+        time.time(),
+        0.9995,
+        subject,
+        len(raw),
+        "smtp",
+        mail,
+        rcpts,
+        {},
+        *Heading.of(read_mail(raw))[1:],
+    )
     Quarantine(settings).hold(held, raw)

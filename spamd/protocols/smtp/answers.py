@@ -4,12 +4,16 @@ Our own faults are always temporary. A 5xx after the queue would make the mail s
 message to its sender, whose address spam forges. Causes go to the log, never into a reply.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from spamd import metrics
 from spamd.delivery.connection import Refused, RelayError, Reply
 from spamd.delivery.next_hop import NextHop
 from spamd.errors import describe
+from spamd.filtering.decision import Action, Decision, Screening, new_id
+from spamd.filtering.envelope import Envelope
 from spamd.logs import log
 from spamd.protocols.service import Service
 
@@ -36,6 +40,7 @@ class Answers:
         self._service = service
         self._next_hop = next_hop
         self._queue_id = queue_id
+        self._causes: dict[Reply, str] = {}
         # Mail with a queue id has been accepted, whatever the settings say.
         self.is_before_queue = (
             next_hop.dialect == "smtp"
@@ -48,13 +53,38 @@ class Answers:
         self._service.defer(
             reason, problem=problem, protocol=protocol, queue_id=self._queue_id, **details
         )
+        self._causes[_DEFERRALS[reason]] = problem
         return _DEFERRALS[reason]
+
+    def record_failures(
+        self,
+        raw: bytes,
+        envelope: Envelope,
+        screening: Screening,
+        failed: Iterable[tuple[str, Reply]],
+    ) -> None:
+        """Give the history an entry for each way in which recipients did not get their copy."""
+        decision_of = {
+            to: decision for decision in screening.decisions for to in decision.recipients
+        }
+        groups: dict[tuple[str, Reply], tuple[Decision, list[str]]] = {}
+        for to, reply in failed:
+            decision = decision_of.get(to, screening.site)
+            groups.setdefault((decision.id, reply), (decision, []))[1].append(to)
+        for (_, reply), (decision, recipients) in groups.items():
+            # An id of its own, since the decision's may be on a copy that others got.
+            attempt = replace(decision, id=new_id(), recipients=tuple(filter(None, recipients)))
+            action = Action.REFUSED if reply.permanent else Action.DEFERRED
+            cause = self._causes.get(reply, str(reply))
+            protocol = self._next_hop.dialect
+            self._service.recorder.add(protocol, raw, envelope, screening, attempt, action, cause)
 
     def too_large(self) -> Reply:
         problem = "larger than limits.message_bytes; keep that above the mail server's own limit"
         if not self.is_before_queue:
             return self.defer("too_large", problem)
         log.warning("refused", problem=problem, protocol="smtp")
+        self._causes[TOO_LARGE] = problem
         return TOO_LARGE
 
     def failure(self, error: Exception) -> Reply:
@@ -77,7 +107,7 @@ class Answers:
         return [refusals.get(reply, reply) for reply in replies]
 
     def _refusal(self, reply: Reply, may_be_permanent: bool) -> Reply:
-        problem = f"{self._next_hop} answered {reply[:500]}"
+        problem = self._causes[reply] = f"{self._next_hop} answered {reply[:500]}"
         if reply.permanent and may_be_permanent:
             log.info("refused", problem=problem, queue_id=self._queue_id)
             return reply

@@ -17,6 +17,7 @@ from spamd.errors import describe
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.marks import edits_for
+from spamd.history.recorder import Heading
 from spamd.logs import log
 from spamd.mail.editing import edit
 from spamd.protocols.service import Service
@@ -50,8 +51,16 @@ class Dispatch:
             for decision, group in self._groups():
                 await self._deliver(decision, group, deadline)
         elif failure := await self._deliver_every_copy(deadline):
+            self._record_failures([self._replies.get(place, failure) for place in everyone])
             return [failure] * len(everyone)
-        return [self._replies[place] for place in everyone]
+        replies = [self._replies[place] for place in everyone]
+        self._record_failures(replies)
+        return replies
+
+    def _record_failures(self, replies: list[Reply]) -> None:
+        answered = zip(self._envelope.recipients, replies, strict=True)
+        if failed := [(to, reply) for to, reply in answered if not reply.ok and reply is not SPAM]:
+            self._answers.record_failures(self._raw, self._envelope, self._screening, failed)
 
     async def _deliver_every_copy(self, deadline: float) -> Reply | None:
         """SMTP cannot say who was served before a failure, so a note tells the retry."""
@@ -116,17 +125,16 @@ class Dispatch:
         return self._answers.passed_on(await self._relay.send(rcpts, copy, deadline))
 
     async def _hold(self, decision: Decision, rcpts: list[str], deadline: float) -> Reply:
-        extract = self._screening.extract
         held = Held(
             id=decision.id,
             time=time.time(),
             probability=decision.probability,
-            subject=extract.subject if extract else "",
             size=len(self._raw),
             dialect=self._dialect,
             mail=self._relay.mail,
             rcpts=rcpts,
             xforward=dict(self._relay.xforward),
+            **Heading.of(self._screening.extract)._asdict(),
         )
         try:
             async with asyncio.timeout(deadline - time.monotonic()):

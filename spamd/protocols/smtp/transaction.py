@@ -12,6 +12,7 @@ from spamd.delivery.commands import address_in, xforward_value
 from spamd.delivery.connection import Reply
 from spamd.delivery.next_hop import OWN_NAME, NextHop
 from spamd.delivery.relay import Relay
+from spamd.filtering.decision import Decision, Screening, Verdict
 from spamd.filtering.envelope import Envelope
 from spamd.protocols.service import Service
 from spamd.protocols.smtp.answers import Answers
@@ -51,10 +52,13 @@ class Transaction:
             heard = await self._relay.offer(recipients, self._deadline(), then_data=is_one_copy)
             replies = self._answers.passed_on(heard)
         except Exception as error:
-            return [self._answers.failure(error)] * (owes_mail + len(recipients))
-        for command, reply in zip(recipients, replies, strict=True):
-            if reply.ok:
-                self._recipients.append(address_in(command) or "")
+            failure = self._answers.failure(error)
+            self._record_unread([(address_in(c) or "", failure) for c in recipients or [""]])
+            return [failure] * (owes_mail + len(recipients))
+        answered = [(address_in(c) or "", r) for c, r in zip(recipients, replies, strict=True)]
+        self._recipients += [to for to, reply in answered if reply.ok]
+        if failed := [(to, reply) for to, reply in answered if not reply.ok]:
+            self._record_unread(failed)
         mail_reply = self._relay.mail_reply
         return [mail_reply, *replies] if owes_mail and mail_reply else replies
 
@@ -67,6 +71,7 @@ class Transaction:
                 self.close()
                 async for _ in pieces:
                     pass
+                self._fail_all(refusal)
                 return refusal
             message.write(piece)
         return message.getvalue()
@@ -77,18 +82,27 @@ class Transaction:
             self._answers.is_before_queue = not _was_queued(raw, client_name)
         if _is_looping(raw):
             problem = "the next hop sends mail back to the filter; give it `-o content_filter=`"
-            return [self._answers.defer("loop", problem)] * self.accepted
+            return self._fail_all(self._answers.defer("loop", problem))
         try:
             deadline = self._deadline()
             dispatch = Dispatch(self._service, self._relay, self._answers, raw, self._envelope())
             return await dispatch.run(deadline)
         except Exception as error:
-            return [self._answers.failure(error)] * self.accepted
+            return self._fail_all(self._answers.failure(error))
 
     def close(self) -> None:
         self._relay.close()
         self._service.release(self._reserved)
         self._reserved = 0
+
+    def _fail_all(self, reply: Reply) -> list[Reply]:
+        self._record_unread([(to, reply) for to in self._recipients])
+        return [reply] * self.accepted
+
+    def _record_unread(self, failed: list[tuple[str, Reply]]) -> None:
+        """Note a failure from before the verdict, of which only the envelope is known."""
+        unread = Screening([], Decision(Verdict.UNSCORED), None, None)
+        self._answers.record_failures(b"", self._envelope(), unread, failed)
 
     def _reserve(self, size: int) -> Reply | None:
         if self._reserved + size > self._service.settings.limits.message_bytes:

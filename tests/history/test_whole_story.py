@@ -1,0 +1,101 @@
+"""What became of a message after its verdict, or instead of one."""
+
+import asyncio
+import os
+import time
+
+import pytest
+
+from spamd.delivery.quarantine import Quarantine
+from spamd.history import archivist
+from spamd.history.search import History, Query
+from spamd.history.tables import HOUR
+from spamd.operations.quarantine import HeldMail
+from tests.support.next_hop import NextHop
+from tests.support.proxy import HAM, REJECTING, SENDER, SPAM, USER, Proxy
+from tests.support.traffic import archive
+
+OTHER = "other@example.net"
+
+
+@pytest.fixture
+def send(trained_site, settings, history):
+    """Sends through a proxy whose next hop `fault` sets up. Returns the entries, oldest first."""
+
+    def send(message, to=(USER,), fault=lambda _: None, lmtp=False):
+        async def run():
+            async with Proxy(trained_site.configure(policy=REJECTING), lmtp=lmtp) as proxy:
+                fault(proxy.next_hop)
+                await proxy.send(message, to, "4F2")
+                proxy.service.recorder.flush()
+
+        asyncio.run(run())
+        archive(settings)
+        return list(history.search(Query()))[::-1]
+
+    return send
+
+
+def story(entry):
+    return entry.action, [(event.what, event.recipient, event.by) for event in entry.events]
+
+
+def test_held_message_says_who_released_and_who_deleted_it(
+    trained_site, settings, database, history, send
+):
+    [entry] = send(SPAM, [USER, OTHER])
+    with NextHop(trained_site.next_hop_port):
+        HeldMail(settings, USER).release([entry.id], by=USER)
+    released = ("released", USER, USER)
+    assert story(history.entry(entry.id)) == ("quarantined", [released])
+
+    HeldMail(settings).delete(entry.id, by="postmaster")
+
+    deleted = ("deleted", OTHER, "postmaster")
+    assert story(history.entry(entry.id)) == ("released", [released, deleted])
+    assert story(History(settings, database, OTHER).entry(entry.id)) == ("deleted", [deleted])
+    [shown] = trained_site.json("history", entry.id)
+    assert [event["what"] for event in shown["events"]] == ["released", "deleted"]
+
+
+def test_entry_outlives_its_held_message_by_a_week_to_say_that_it_expired(
+    settings, history, send, monkeypatch
+):
+    send(HAM)
+    _, held = send(SPAM)
+    os.utime(settings.quarantine_dir / held.id, (0, 0))
+    Quarantine(settings).expire()
+
+    def left_after(days, now=time.time_ns):
+        monkeypatch.setattr(archivist.time, "time_ns", lambda: now() + days * 24 * HOUR)
+        archive(settings)
+        return [(entry.action, entry.has_text) for entry in history.search(Query())]
+
+    assert left_after(31) == [("expired", False)]
+    assert left_after(38) == []
+
+
+@pytest.mark.parametrize("step", ["MAIL", "RCPT", "DOT"])
+def test_mail_that_the_next_hop_refuses_has_an_entry_with_the_cause(
+    settings, database, history, send, step
+):
+    [entry] = send(HAM, fault=lambda hop: hop.refuse_at(step, "554 5.3.0 Broken"))
+
+    assert (entry.action, entry.sender, entry.queue_id) == ("deferred", SENDER, "4F2")
+    assert entry.cause.endswith("answered 554 5.3.0 Broken")
+    assert bool(entry.subject) == (step == "DOT")
+    assert list(history.search(Query(deferred=True))) == [entry]
+    assert list(history.search(Query(verdict=entry.verdict))) == []
+
+
+def test_each_recipient_of_a_partly_refused_message_has_their_own_fate(settings, database, send):
+    def fault(hop):
+        hop.refuse_at("DOT", "552 5.2.2 Over quota", matching=OTHER)
+
+    delivered, refused = send(HAM, [USER, OTHER], fault, lmtp=True)
+
+    assert (delivered.action, delivered.recipients) == ("delivered", [USER])
+    assert (refused.action, refused.recipients) == ("refused", [OTHER])
+    assert "Over quota" in refused.cause
+    assert delivered.id != refused.id
+    assert History(settings, database, OTHER).entry(refused.id).cause is None
