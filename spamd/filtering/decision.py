@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.bayes.scoring import Score
 from spamd.mail.extract import Extract
@@ -119,4 +120,9 @@ class Screening(Struct, frozen=True):
     @property
     def single(self) -> Decision:
         """For a protocol with one answer: the recipients' own if they agree, else the site's."""
-        return self.decisions[0] if len(self.decisions) == 1 else self.site
+        if len(self.decisions) == 1:
+            return self.decisions[0]
+        if any(decision.is_spam == self.site.is_spam for decision in self.decisions):
+            return self.site
+        mildest = min(self.decisions, key=lambda decision: (decision.reject, decision.probability))
+        return replace(mildest, recipients=self.site.recipients, id=self.site.id)

@@ -95,7 +95,7 @@ class Pipeline:
                 extract=mail.extract,
                 score=score,
                 lacking=lacking,
-                personal=self._personal(mail, own, score),
+                personal=self._personal(mail, own, score, lacking),
             )
             for mail, own, score in zip(mails, tokens, scores, strict=True)
         ]
@@ -142,8 +142,12 @@ class Pipeline:
         ]
         return Evidence(recipients or [Recipient(None, None, self._policies.site)], findings)
 
-    def _personal(self, mail: Mail, tokens: Tokens, site: Score) -> dict[str, float]:
+    def _personal(
+        self, mail: Mail, tokens: Tokens, site: Score, lacking: Lacking
+    ) -> dict[str, float]:
         """Each layer is dropped before the next is read: a message may have thousands."""
+        if not lacking.is_trained:  # its score means nothing yet, so a user's lessons speak alone
+            site = replace(site, log_odds=0.0)
         return {
             user: own.probability
             for user in set(mail.users.values())

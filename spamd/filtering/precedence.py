@@ -133,11 +133,11 @@ def _judge(evidence: Evidence, case: _Case) -> Decision:
 def _by_score(evidence: Evidence, case: _Case, reasons: tuple[Reason, ...]) -> Decision:
     if evidence.score is None:
         return Decision(Verdict.UNSCORED, reasons=reasons)
-    if not evidence.lacking.is_trained:
-        return Decision(Verdict.UNTRAINED, evidence.score.probability, reasons=reasons)
     if case.personal is not None:
         personal = Reason(PERSONAL)
         return _by_probability(case.policy, case.personal, personal, (*reasons, personal))
+    if not evidence.lacking.is_trained:
+        return Decision(Verdict.UNTRAINED, evidence.score.probability, reasons=reasons)
     return _by_probability(case.policy, evidence.score.probability, None, reasons)
 
 

@@ -155,3 +155,15 @@ def test_message_to_many_users_holds_one_layer_at_a_time(new_host):
         tracemalloc.stop()
 
     assert layer.sketches.nbytes < peak < 10 * layer.sketches.nbytes
+
+
+@pytest.mark.parametrize("site_lessons", [0, 10])
+def test_users_lessons_work_for_them_on_an_untrained_site(new_host, site_lessons):
+    host = new_host().train(site_lessons)
+    host.learn(spam=[SPAM[100]], user=SALES)
+    host.learn(ham=[NEWSLETTERS[0]], user=SALES)
+
+    assert host.decision(SPAM[100] + b"Reply today.\r\n", SALES).verdict == "spam"
+    assert host.decision(NEWSLETTERS[1], SALES).verdict == "ham"
+    assert {host.decision(raw, SALES).verdict for raw in HAM[100:130]} == {"untrained"}
+    assert host.decision(SPAM[100], SUPPORT).verdict == "untrained"

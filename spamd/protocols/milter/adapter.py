@@ -204,7 +204,7 @@ class MilterSession(Connection):
     async def _filter(self, message: Message) -> bytes:
         raw, envelope = message.raw(), message.envelope(self._client, self._macros)
         screening = await self.service.screen(raw, envelope)
-        decision = screening.site
+        decision = screening.single
         if decision.reject:
             reply, action = SPAM, Action.REJECTED
         else:
