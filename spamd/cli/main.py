@@ -44,8 +44,8 @@ COMMANDS = {
     "password": ("password", "Set the console's password, typed or from standard input"),
     "evaluate": ("evaluate", "Measure accuracy on labelled mail; changes nothing"),
     "demo": ("demo", "Watch the filter at work; needs no mail server"),
-    "init": ("setup", "Write a settings file, and print the lines for Postfix"),
-    "doctor": ("setup", "Find what is wrong with the set-up, and say how to mend it"),
+    "init": ("init", "Write the settings or Dovecot's files, and print Postfix's lines"),
+    "doctor": ("doctor", "Find what is wrong with the set-up, and say how to fix it"),
     "completion": ("main", "Print a script that completes commands in a shell"),
 }
 COMPLETION_VARIABLE = "_SPAMD_COMPLETE"

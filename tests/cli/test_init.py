@@ -7,7 +7,7 @@ import pytest
 from spamd.files import shipped
 from spamd.settings.loading import load_settings
 from tests.support.daemon import SPAMD
-from tests.support.programs import require
+from tests.support.programs import require, require_root
 
 
 @pytest.fixture
@@ -82,3 +82,47 @@ def test_file_named_by_the_environment_is_the_one_written(init, tmp_path):
     init(env=os.environ | {"SPAMD_CONFIG": "other.yaml"})
 
     assert [path.name for path in tmp_path.iterdir()] == ["other.yaml"]
+
+
+@pytest.fixture
+def init_as_root(tmp_path):
+    """Runs `spamd init` where whatever it writes to /etc lands in the returned folder."""
+    require_root("mount namespace")
+    etc, work = tmp_path / "etc", tmp_path / "work"
+    etc.mkdir(), work.mkdir()
+    mount = f"mount -t overlay etc -o lowerdir=/etc,upperdir={etc},workdir={work} /etc"
+
+    def run(*words):
+        command = ["unshare", "--mount", "sh", "-c", f'{mount} && exec "$@"', "-", SPAMD, "init"]
+        return subprocess.run([*command, *words], capture_output=True, text=True)
+
+    return run, etc
+
+
+def test_system_gets_its_settings_and_a_unit_that_starts_this_install(init_as_root):
+    init, etc = init_as_root
+
+    done = init("--system", "--domain", "example.com", "--teacher", "vmail")
+
+    assert done.returncode == 0, done.stderr
+    settings = load_settings(etc / "spamd-filter/spamd.yaml")
+    assert (settings.identity.domains, settings.local.teachers) == (("example.com",), ("vmail",))
+    assert f"ExecStart={SPAMD}-filter " in (etc / "systemd/system/spamd-filter.service").read_text()
+    assert "u spamd-filter" in (etc / "sysusers.d/spamd-filter.conf").read_text()
+
+
+def test_dovecots_files_leave_the_settings_alone_and_keep_edits_unless_forced(init_as_root):
+    require("dovecot", "dovecot-core")
+    init, etc = init_as_root
+    script = etc / "dovecot/spamd-filter/bin/spamd-learn"
+
+    assert init("--dovecot").returncode == init("--dovecot").returncode == 0
+    assert f"exec {SPAMD}-filter learn" in script.read_text()
+    assert os.access(script, os.X_OK)
+    assert [folder.name for folder in etc.iterdir()] == ["dovecot"]
+
+    script.write_text("edited")
+    assert "--force" in init("--dovecot").stderr
+    assert script.read_text() == "edited"
+    assert init("--dovecot", "--force").returncode == 0
+    assert script.read_text() != "edited"
