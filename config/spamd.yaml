@@ -66,9 +66,10 @@ users:
   local_domains: []         # domains in which sales@DOMAIN and the login `sales` are one user
 
 trust:
-  # The name with which your own server starts Authentication-Results. Set it only if that server
-  # removes inbound fields that claim the same name.
+  # The name with which your own server starts Authentication-Results. For the milter, set it only
+  # if that server removes inbound fields that claim the same name.
   authserv_id: null
+  upstream_verdict: false   # what Rspamd or SpamAssassin in front of us calls spam stays spam
   allow_senders: []         # addresses and domains; they match only when authenticated
   allow_networks: []        # clients whose mail is never spam
   block_senders: []         # addresses and domains, in From or the envelope

@@ -1,6 +1,9 @@
 """The header fields that carry a verdict, in the forms that existing mail rules look for."""
 
+from collections.abc import Callable
+
 from spamd.filtering.decision import SPAM_POINTS, Decision, Reason, Screening, Verdict
+from spamd.filtering.evidence.upstream import UPSTREAM
 from spamd.filtering.precedence import RELEASED
 from spamd.mail.editing import Edits, is_verdict_field, tag_note
 from spamd.settings.schema import Settings
@@ -8,6 +11,8 @@ from spamd.version import current_version
 
 OUR_FIELD = "X-Spam-Probability"
 MOST_STARS = 50
+_FLAG_FIELDS = {"x-spam", "x-spam-flag"}
+_SCORE_FIELDS = {"x-spam-status", "x-spam-level", "x-spam-probability", "x-spam-tag", "x-bogosity"}
 _BOGOSITY = {Verdict.SPAM: "Spam", Verdict.HAM: "Ham"}
 
 
@@ -42,14 +47,25 @@ def _edits(decision: Decision, test: str, summary: str, settings: Settings) -> E
         ("X-Spam-Level", "*" * min(int(decision.points), MOST_STARS)),
         (OUR_FIELD, summary),
     ]
-    if decision.is_spam and "X-Spam" in policy.extra_fields:
+    is_upstream_spam = UPSTREAM.name in decision.rule_names
+    if decision.is_spam and (is_upstream_spam or "X-Spam" in policy.extra_fields):
         fields.append(("X-Spam", "Yes"))
     if "X-Bogosity" in policy.extra_fields:
         fields.append(("X-Bogosity", _bogosity(decision)))
     tag = policy.subject_tag if decision.is_spam else None
     if tag:
         fields += tag_note(tag)
-    return Edits(add=fields, remove=is_verdict_field, subject_tag=tag)
+    return Edits(add=fields, remove=_to_remove(decision, settings), subject_tag=tag)
+
+
+def _to_remove(decision: Decision, settings: Settings) -> Callable[[str], bool]:
+    """Every verdict field goes, but for the reports of a filter in front that we trust."""
+    # Where we overrule that filter, a rule on any of its fields would junk the message.
+    overrules = not decision.is_spam and {UPSTREAM.name, RELEASED.name} & {*decision.rule_names}
+    if overrules or not settings.trust.upstream_verdict:
+        return is_verdict_field
+    is_unread = decision.verdict is Verdict.UNSCORED  # so its flag may be all that marks spam
+    return (_SCORE_FIELDS if is_unread else _SCORE_FIELDS | _FLAG_FIELDS).__contains__
 
 
 def _summary(decision: Decision) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from spamd.bayes.scoring import Score
 from spamd.filtering.decision import Decision, Lacking, Reason, Rule, Screening, Verdict, new_id
-from spamd.filtering.evidence import Finding, Source, blocklists, forgery, lists, programs
+from spamd.filtering.evidence import Finding, Source, blocklists, forgery, lists, programs, upstream
 from spamd.filtering.policy import REJECT_POINTS, Policy
 from spamd.mail.extract import Extract
 
@@ -23,6 +23,7 @@ SOURCES: Sequence[type[Source]] = (
     lists.AllowedNetworks,
     forgery.Forgery,
     programs.Programs,
+    upstream.Upstream,
     blocklists.Blocklists,
 )
 

@@ -18,7 +18,7 @@ MIB = 1024 * 1024
 LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
 TUNABLE_RULES = (
     *("forged-domain", "forged-name", "look-alike", "forged-sender", "unproven-sender"),
-    *("similar-domain", "program", "listed-client", "listed-link"),
+    *("similar-domain", "program", "upstream", "listed-client", "listed-link"),
 )
 
 
@@ -161,6 +161,7 @@ class UserSettings(Section, frozen=True):
 
 class TrustSettings(Section, frozen=True):
     authserv_id: Word | None = None
+    upstream_verdict: bool = False
     allow_senders: tuple[Mailboxes, ...] = ()
     allow_networks: tuple[Network, ...] = ()
     block_senders: tuple[Mailboxes, ...] = ()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -131,6 +132,19 @@ def test_filter_named_by_a_host_name_must_not_bounce(said):
 
     assert said(by_name) == ""
     assert "error: mail bounces whenever" in said(without("-o soft_bounce=yes", by_name))
+
+
+def test_results_must_be_removed_for_a_milter_but_not_from_a_policy_service(said):
+    trust = "trust: {authserv_id: mx.example.com}"
+    policy = "smtpd_recipient_restrictions = check_policy_service unix:private/spf"
+    checks = Path(os.environ["MAIL_CONFIG"], "header_checks")
+    checks.write_text("/^Authentication-Results:.*mx.example.com/ IGNORE\n")
+    removal = f"header_checks = regexp:{checks}\n"
+
+    assert "error: anyone can write" in said(PLAIN_SMTP, MILTER, f"{WITH_MILTER}\n{trust}")
+    assert said(PLAIN_SMTP, MILTER + removal, f"{WITH_MILTER}\n{trust}") == ""
+    assert "of your policy service" in said(AFTER, removal + policy, trust)
+    assert said(AFTER, policy, trust) == said(AFTER, removal, trust) == ""
 
 
 def test_pipe_back_through_sendmail_is_reported(said):

@@ -128,8 +128,11 @@ class Postfix:
 
     def send(self, message, to=("user@example.net",), sender="sender@example.org", **options):
         """Send from the address `client` to port 25, or to `port`. Raises as smtplib does."""
-        port, source = options.pop("port", self.port), (options.pop("client", "127.0.0.1"), 0)
-        with smtplib.SMTP("127.0.0.1", port, "client.example.org", 120, source) as client:
+        port, address = options.pop("port", self.port), options.pop("client", "127.0.0.1")
+        source = address if address.startswith("127.") else "127.0.0.1"
+        with smtplib.SMTP("127.0.0.1", port, "client.example.org", 120, (source, 0)) as client:
+            if source != address:  # needs smtpd_authorized_xclient_hosts
+                assert client.docmd("XCLIENT", f"ADDR={address} NAME=[UNAVAILABLE]")[0] == 220
             return client.sendmail(sender, to, message, **options)
 
     def deliver(self, message, to=("user@example.net",), sender="sender@example.org", **options):

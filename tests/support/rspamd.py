@@ -16,7 +16,7 @@ from tests.support.programs import free_port, is_listening, require, require_roo
 _SETTINGS = """
 options {{
   tempdir = "{folder}"; cache_file = "{folder}/symbols"; hs_cache_dir = "{folder}";
-  url_tld = "/usr/share/rspamd/effective_tld_names.dat";
+  url_tld = "{folder}/suffixes";
   disable_hyperscan = true; local_addrs = "127.0.0.1"; filters = "";
   dns {{ nameserver = ["127.0.0.1:{nobody}"]; }}
 }}
@@ -58,6 +58,7 @@ def running_rspamd():
         settings = _SETTINGS.format(folder=folder, port=port, recipe=recipe, nobody=free_port())
         (folder / "rspamd.conf").write_text(settings)
         (folder / "rules.lua").write_text(_RULES)
+        (folder / "suffixes").write_text("example\nnet\n")  # the full list takes long to compile
         shutil.chown(folder, "_rspamd")
         command = [program, "-f", "-u", "_rspamd", "-g", "_rspamd", "-c", folder / "rspamd.conf"]
         with subprocess.Popen([*command, f"--var=DBDIR={folder}"], process_group=0) as process:

@@ -21,7 +21,7 @@ from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError, describe
 from spamd.learning.maildrop import find_maildrop
 from spamd.learning.teacher import open_teacher
-from spamd.operations.doctor import dovecot, network, postfix
+from spamd.operations.doctor import dns, dovecot, network, postfix
 from spamd.operations.doctor.findings import Finding, Findings, error, warning
 from spamd.operations.doctor.postconf import find_postconf
 from spamd.settings.loading import load_settings
@@ -66,6 +66,10 @@ def _checks_for(settings: Settings) -> dict[str, Check]:
     }
     if settings.smtp.listen or settings.lmtp.listen:
         checks["next hop"] = network.check_next_hops
+    if settings.identity.domains or settings.trust.allow_senders:
+        checks["dns"] = dns.check_dns
+    if settings.blocklists.clients or settings.blocklists.links:
+        checks["blocklists"] = dns.check_blocklists
     if find_postconf():
         checks["postfix"] = postfix.check_postfix
     if configured := dovecot.read_dovecot():

@@ -18,7 +18,7 @@ from spamd.settings.schema import Settings
 
 _PEOPLE = range(1000, 60_000)  # the uids that useradd gives out
 _PASSWD_FILE = re.compile(r"(?:passwd_file_path|args(?=[^}]*passwd-file)) = .*?(/\S+)")
-_REINSTALL = "install the files of deploy/dovecot again, as docs/dovecot.md says"
+_REINSTALL = "run spamd init --dovecot"
 
 
 def read_dovecot() -> str | None:

@@ -91,12 +91,17 @@ def names(destination: str, address: Address | None) -> bool:
     return end == str(address.port)
 
 
-def access_tables(server: Service) -> set[tuple[str, str]]:
-    """Each access table of the server's restrictions, with the check that names it."""
+def restrictions(server: Service) -> str:
+    """All of the server's restriction lists and classes, as one text."""
     lists = [f"smtpd_{name}_restrictions" for name in _RESTRICTIONS]
     lists += server.words("smtpd_restriction_classes")
-    text = " ".join(server.values.get(name, "") for name in lists)
-    return set(re.findall(r"(check_\w+_access)[\s,]+(\w+:(?:\{.*?\}|[^\s,]+))", text))
+    return " ".join(server.values.get(name, "") for name in lists)
+
+
+def access_tables(server: Service) -> set[tuple[str, str]]:
+    """Each access table of the server's restrictions, with the check that names it."""
+    check = r"(check_\w+_access)[\s,]+(\w+:(?:\{.*?\}|[^\s,]+))"
+    return set(re.findall(check, restrictions(server)))
 
 
 def queue_actions(table: str) -> list[str]:
@@ -108,6 +113,16 @@ def queue_actions(table: str) -> list[str]:
         with suppress(OSError):
             table = Path(text).read_text(errors="replace")
     return sorted({action.upper() for action in _QUEUE_ACTION.findall(re.sub("[{,]", "\n", table))})
+
+
+def removes_field(cleanup: Service, field: str) -> bool:
+    """Whether the service's header checks delete this header field."""
+    postmap = Path(find_postconf() or "postconf").with_name("postmap")
+    for table in cleanup.words("header_checks"):
+        found = subprocess.run([postmap, "-q", field, table], capture_output=True).stdout
+        if found:
+            return found.upper().startswith((b"IGNORE", b"STRIP", b"REPLACE"))
+    return False
 
 
 def find_postconf() -> str | None:

@@ -15,6 +15,8 @@ from spamd.operations.doctor.postconf import (
     names,
     queue_actions,
     read_postfix,
+    removes_field,
+    restrictions,
 )
 from spamd.settings.schema import Settings
 from spamd.sockets import Address
@@ -47,6 +49,7 @@ def _check_services(postfix: Postfix, settings: Settings) -> Findings:
     for server in (*proxied, *miltered):
         yield from _check_size(server, settings)
         yield from _check_milter_sockets(server, settings)
+        yield from _check_trust(postfix, server, settings)
     for server in miltered:
         yield from _check_milter(server, settings)
     for server in proxied:
@@ -110,6 +113,32 @@ def _check_milter(server: Service, settings: Settings) -> Findings:
         yield warning(
             "Postfix hands each message to spamd twice, as a milter and as a proxy",
             "keep only one of the two",
+        )
+
+
+def _check_trust(postfix: Postfix, server: Service, settings: Settings) -> Findings:
+    """A proxy tells our server's results by their place. A milter cannot see Postfix's Received."""
+    is_before_queue = server.sends_to("smtpd_proxy_filter", settings.smtp.listen)
+    if settings.trust.upstream_verdict and is_before_queue and _milters(server):
+        yield warning(
+            "before the queue, milters see a message after spamd, so their verdict is not read",
+            "filter after the queue, or as the last milter",
+        )
+    if not (name := settings.trust.authserv_id) or is_before_queue:
+        return
+    cleanup = postfix.internal(server.values["cleanup_service_name"]) or server
+    is_checked = "no_header_body_checks" not in server.words("receive_override_options")
+    is_removed = is_checked and removes_field(cleanup, f"Authentication-Results: {name}; spf=pass")
+    if _uses_milter(server, settings):
+        if not is_removed:
+            yield error(
+                f"anyone can write Authentication-Results as {name}, and the milter believes them",
+                "remove such fields with header_checks, or set trust.authserv_id to null",
+            )
+    elif is_removed and "check_policy_service" in restrictions(server):
+        yield warning(
+            "header_checks also delete the Authentication-Results of your policy service",
+            "take that line out; spamd believes only results above Postfix's Received field",
         )
 
 

@@ -1,4 +1,4 @@
-"""The header checks of docs/policy.md in a real Postfix, with a checker's milter ahead of ours."""
+"""The header checks of docs/postfix.md in a real Postfix, with a checker's milter ahead of ours."""
 
 import re
 import threading
@@ -36,7 +36,7 @@ class Checker(BaseRequestHandler):
 
 @pytest.fixture(scope="module", params=["milter", "after-queue"])
 def postfix(request, trained_state):
-    advice = (Path(__file__).parents[3] / "docs" / "policy.md").read_text()
+    advice = (Path(__file__).parents[3] / "docs" / "postfix.md").read_text()
     main, checks = re.search(r"(?s)# main.cf\n(.*?)# /etc/\S+\n(.*?)```", advice).groups()
     trust = {"authserv_id": "mx.example.com", "allow_senders": ["partner.example"]}
     with (

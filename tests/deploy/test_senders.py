@@ -1,0 +1,225 @@
+"""Who is writing, judged through real Postfix, with a private DNS server and OpenDKIM's signatures.
+
+The filter is trained, and each message's words point the other way than its rule.
+"""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from spamd.demo import sample
+from tests.support.daemon import Site
+from tests.support.dns import DnsServer, a, txt
+from tests.support.next_hop import NextHop
+from tests.support.opendkim import OpenDkim
+from tests.support.postfix import Postfix
+from tests.support.programs import free_port, wait_until
+
+WAYS = ["after-queue", "before-queue", "milter", "lmtp"]
+USER = "user@example.net"
+OUR_MAILER, PARTNERS_HOST = "198.51.100.1", "198.51.100.2"
+FORWARDER, STRANGER, LISTED = "203.0.113.5", "203.0.113.66", "203.0.113.99"
+SETTINGS = {
+    "identity": {
+        "domains": ["example.net"],
+        "protected_names": {"Head Office": "head@example.net"},
+    },
+    "trust": {"allow_senders": ["partner.example", "silent.example"]},
+    "blocklists": {
+        "clients": ["clients.example", "refusing.example", "closed.example"],
+        "links": ["links.example"],
+    },
+}
+ZONE = [
+    txt("example.net", f"v=spf1 ip4:{OUR_MAILER} -all"),
+    txt("partner.example", f"v=spf1 ip4:{PARTNERS_HOST} -all"),
+    txt("_dmarc.partner.example", "v=DMARC1; p=reject"),
+    txt("_dmarc.customer.example", "v=DMARC1; p=quarantine"),
+    txt("lists.example", f"v=spf1 ip4:{FORWARDER} -all"),
+    a("99.113.0.203.clients.example", "127.0.0.2"),
+    a("bad.example.links.example", "127.0.1.2"),
+    a("refusing.example", "127.255.255.254"),
+    a("closed.example", "127.0.0.2"),
+]
+
+
+def written(author, words, *fields):
+    header = "".join(f"{field}\r\n" for field in (f"From: {author}", *fields)).encode()
+    replaced = b"|".join(re.findall(rb"(?m)^[\w-]+", header))
+    head, blank, body = words.partition(b"\r\n\r\n")
+    return header + re.sub(rb"(?mi)^(?:%b):.*\n" % replaced, b"", head + blank) + body
+
+
+def ham_from(author, *fields):
+    return written(author, sample.ham(100), *fields)
+
+
+def spam_from(author, *fields):
+    return written(author, sample.spam(100), *fields)
+
+
+@pytest.fixture(scope="module")
+def signer():
+    with OpenDkim("example.net", "partner.example", "customer.example") as signer:
+        yield signer
+
+
+@pytest.fixture(scope="module")
+def signed(signer):
+    """Sends a message out through another site's Postfix and OpenDKIM."""
+    with Postfix(main=f"smtpd_milters = {signer.milter}") as theirs:
+        yield lambda message: theirs.deliver(message)[0].content
+
+
+@pytest.fixture(scope="module")
+def dns(signer):
+    keys = [txt(name, key) for name, key in signer.records.items()]
+    wildcards = ["refusing.example", "closed.example"]
+    with DnsServer(*ZONE, *keys, silent=["silent.example"], wildcards=wildcards) as dns:
+        yield dns
+
+
+class Border:
+    """A trained site behind Postfix, connected in one of the four ways."""
+
+    def __init__(self, site, postfix):
+        self.site, self.postfix = site, postfix
+
+    def judge(self, message, client=STRANGER, sender="bounces@elsewhere.example", to=USER):
+        """The verdict on the copy that is delivered, and the rule behind it."""
+        [delivery] = self.postfix.deliver(message, [to], sender, client=client)
+        summary = dict(re.findall(r"(\w+)=([\w-]+)", delivery.headers["X-Spam-Probability"]))
+        assert (delivery.headers["X-Spam-Flag"] == "YES") == (summary["verdict"] == "spam")
+        return summary["verdict"], summary.get("rule")
+
+
+@contextmanager
+def border_of(site, way, main="", master=""):
+    port, mailboxes = free_port(), NextHop(lmtp=way == "lmtp")
+    main += "\nsmtpd_authorized_xclient_hosts = 127.0.0.1\n"
+    main += f"{'virtual_mailbox' if way == 'lmtp' else 'relay'}_domains = example.net"
+    if way == "milter":
+        site.configure(milter={"listen": f"127.0.0.1:{port}"})
+    elif way == "lmtp":
+        site.configure(
+            lmtp={"listen": f"127.0.0.1:{port}", "next_hop": f"127.0.0.1:{mailboxes.port}"}
+        )
+    else:
+        site.configure(smtp={"stage": way})
+    ports = {10024: port, 10025: site.smtp_port, 10026: site.next_hop_port, 10027: port}
+    lines = f"{way}.{'master' if 'queue' in way else 'main'}.cf"
+    with Postfix(lines, ports, main=main, master=master, mailboxes=mailboxes) as postfix:
+        yield Border(site.serve(), postfix)
+        assert not re.search("status=(deferred|bounced)", postfix.log)
+
+
+@pytest.fixture(scope="module")
+def borders(tmp_path_factory, trained_state, dns):
+    running = {}
+
+    def border(way):
+        if way not in running:
+            site = Site(tmp_path_factory.mktemp(way), dns=dns.settings, **SETTINGS)
+            shutil.copytree(trained_state, stack.enter_context(site).state_dir)
+            running[way] = stack.enter_context(border_of(site, way))
+        return running[way]
+
+    with ExitStack() as stack:
+        yield border
+
+
+@pytest.fixture
+def judge(borders):
+    return borders("after-queue").judge
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_allowed_sender_is_proven_by_spf_or_dkim_with_no_further_set_up(borders, signed, way):
+    judge, message = borders(way).judge, spam_from("offers@partner.example")
+
+    assert judge(message, PARTNERS_HOST, "bounces@partner.example") == ("ham", "allow-sender")
+    assert judge(signed(message), FORWARDER) == ("ham", "allow-sender")
+    assert judge(message, STRANGER, "bounces@partner.example")[0] == "spam"
+    assert judge(signed(message) + b"Pay here.\r\n", FORWARDER)[0] == "spam"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_our_domain_from_outside_must_prove_itself(borders, signed, way):
+    judge, message = borders(way).judge, ham_from("head@example.net")
+
+    assert judge(message, STRANGER, "head@example.net") == ("spam", "forged-domain")
+    assert judge(message, OUR_MAILER, "head@example.net") == ("ham", None)
+    assert judge(signed(message), FORWARDER) == ("ham", None)
+    assert judge(message, "127.0.0.1") == ("ham", None)
+
+
+def test_allowed_sender_whom_their_domain_disowns_is_spam(judge, signed):
+    message = ham_from("offers@partner.example")
+
+    assert judge(message) == ("spam", "forged-sender")
+    assert judge(signed(message))[0] == "ham"
+
+
+@pytest.mark.parametrize(
+    ("author", "expected"),
+    [
+        ("Head Office <head@free.example>", ("spam", "forged-name")),
+        ("Head Office via Talk <talk@lists.example>", ("ham", None)),
+        ("head@examp1e.net", ("spam", "look-alike")),
+        ("head@example.org", ("ham", None)),
+    ],
+)
+def test_borrowed_names_and_imitated_domains(judge, author, expected):
+    assert judge(ham_from(author)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("notes.pdf.exe", ("spam", "program")), ("notes.pdf", ("ham", None))]
+)
+def test_attached_programs(judge, name, expected):
+    head, _, text = ham_from(
+        "a@free.example", "Content-Type: multipart/mixed; boundary=b"
+    ).partition(b"\r\n\r\n")
+    attachment = f'Content-Disposition: attachment; filename="{name}"\r\n\r\nNotes\r\n'.encode()
+
+    assert (
+        judge(head + b"\r\n\r\n--b\r\n\r\n" + text + b"--b\r\n" + attachment + b"--b--\r\n")
+        == expected
+    )
+
+
+def test_blocklists_count_but_for_those_that_refuse_or_list_everyone(judge):
+    message = ham_from("a@free.example")
+
+    assert judge(message, LISTED) == ("spam", "listed-client")
+    assert judge(message + b"https://www.bad.example/\r\n") == ("spam", "listed-link")
+    assert judge(message + b"https://www.good.example/\r\n") == ("ham", None)
+
+
+def test_dead_dns_gives_neither_trust_nor_blame(trained_site, signed):
+    trained_site.configure(dns={"servers": [f"127.0.0.2:{free_port()}"]}, **SETTINGS)
+    trained_site.configure(limits={"lookup_seconds": 0.3})
+
+    with border_of(trained_site, "after-queue") as border:
+        assert border.judge(ham_from("head@example.net"), LISTED) == ("ham", None)
+        assert border.judge(ham_from("offers@partner.example")) == ("ham", None)
+        assert border.judge(signed(spam_from("offers@partner.example"))) == ("spam", None)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_mail_that_waits_for_slow_dns_holds_up_no_other(borders, dns, way):
+    postfix, author = borders(way).postfix, f"{way}@{way}.silent.example"
+    before = len(postfix.mailboxes.accepted)
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(postfix.send, ham_from(author), client=STRANGER)
+        wait_until(lambda: any(f"{way}.silent" in name for name in dns.asked()), "the lookup")
+        postfix.send(ham_from("a@free.example"), client=STRANGER)
+        waiting.result()
+
+    first, second = postfix.mailboxes.wait_for(before + 2)[before:]
+    assert (first.headers["From"], second.headers["From"]) == ("a@free.example", author)
+    assert "verdict=ham" in second.headers["X-Spam-Probability"]
