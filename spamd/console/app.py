@@ -7,11 +7,22 @@ from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from spamd.console import access, check, history, overview, quarantine, training, wording
+from spamd.console import (
+    access,
+    check,
+    history,
+    lists,
+    overview,
+    quarantine,
+    training,
+    users,
+    wording,
+)
 from spamd.console.backend import Backend
-from spamd.console.forms import complain, form_id, go_on, same_page
-from spamd.errors import SpamdError, describe
+from spamd.console.forms import cause_of, complain, form_id, go_on, here, same_page
+from spamd.errors import SpamdError
 from spamd.logs import log
+from spamd.operations.links import LINK_DAYS
 from spamd.settings.schema import Settings
 from spamd.text import counted
 
@@ -37,11 +48,14 @@ def create_app(settings: Settings) -> Flask:
     }
     for helper in (counted, *wording.FILTERS):
         app.add_template_filter(helper)
-    app.jinja_env.globals.update(settings=settings, same_page=same_page, form_id=form_id)
+    app.jinja_env.globals.update(
+        settings=settings, here=here, same_page=same_page, form_id=form_id, link_days=LINK_DAYS
+    )
     access.add_checks(app)
-    for module in (access, overview, history, quarantine, training, check):
+    for module in (access, users, overview, history, quarantine, lists, training, check):
         app.register_blueprint(module.pages)
     app.register_error_handler(Exception, _explain)
+    app.wsgi_app = users.below_links(app.wsgi_app)  # type: ignore[method-assign,assignment]
     return app
 
 
@@ -50,9 +64,9 @@ def _explain(error: Exception) -> ResponseReturnValue:
         status, title, detail = error.code or 500, error.name, error.description
     elif isinstance(error, SpamdError | OSError):
         if request.method == "POST":
-            complain([describe(error)])
+            complain([cause_of(error)])
             return go_on()
-        status, title, detail = 503, "This page cannot be shown", describe(error)
+        status, title, detail = 503, "This page cannot be shown", cause_of(error)
     else:
         log.error("console_failed", path=request.path, exception=error)
         status, title, detail = 500, "Something went wrong", "The daemon's log has the details."

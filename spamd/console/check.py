@@ -5,10 +5,13 @@ from contextlib import suppress
 from io import BufferedReader, BytesIO
 
 import webencodings
-from flask import Blueprint, flash, render_template, request
+from flask import Blueprint, render_template, request
 
-from spamd.console.backend import explained
+from spamd.console.backend import backend
+from spamd.console.forms import tell
 from spamd.errors import SpamdError
+from spamd.filtering.envelope import Envelope
+from spamd.history.recorder import CLUES
 from spamd.mailboxes.walk import Skipped, read_stream
 
 _PART_START = re.compile(r"^(?=Content-Type:)", re.IGNORECASE | re.MULTILINE)
@@ -22,13 +25,19 @@ def check() -> str:
     if request.method != "POST":
         return render_template("check.html")
     user = request.form.get("user", "").strip()
-    screening, clues = explained(_message(), [user] if user else [])
+    raw, has_more = message_in_form()
+    if has_more:
+        tell("this is the first of several messages; `spamd check` judges them all")
+    pipeline = backend().pipeline()
+    screening = pipeline.screen(raw, Envelope(recipients=[user] if user else []))
+    clues = pipeline.explain(screening, CLUES).clues
     return render_template(
         "checked.html", decision=screening.single, extract=screening.extract, clues=clues
     )
 
 
-def _message() -> bytes:
+def message_in_form() -> tuple[bytes, bool]:
+    """Return the first message that was pasted or uploaded, and whether more follow it."""
     text, upload = request.form.get("text", "").lstrip(), request.files.get("file")
     if text and upload:
         raise SpamdError("there is both a pasted message and a file; give one of them")
@@ -43,10 +52,8 @@ def _message() -> bytes:
     first = next(messages, Skipped(source, "empty"))
     if isinstance(first, Skipped):
         remedy = f"; {first.remedy}" if first.remedy else ""
-        raise SpamdError(f"cannot check {source}: {first.reason}{remedy}")
-    if next(messages, None):
-        flash("This is the first of several messages; `spamd check` judges them all.", "done")
-    return first.raw
+        raise SpamdError(f"cannot read {source}: {first.reason}{remedy}")
+    return first.raw, any(messages)
 
 
 def _as_sent(part: str) -> bytes:

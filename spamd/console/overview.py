@@ -5,6 +5,7 @@ plot, so a chart fits any width while its labels keep their size.
 """
 
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -13,9 +14,9 @@ from typing import NamedTuple
 from flask import Blueprint, render_template, request
 
 from spamd.console.backend import backend
+from spamd.history import totals
 from spamd.history.search import moment_of
 from spamd.history.tables import BANDS, DECADES, END_OF_TIME, position_among_bands
-from spamd.history.totals import by_band, by_verdict, comparison
 from spamd.operations.doctor.checks import glance_at
 from spamd.settings.schema import PolicySettings
 
@@ -29,42 +30,45 @@ pages = Blueprint("overview", __name__)
 
 class Period(NamedTuple):
     name: str
+    seconds: int
     step: timedelta
-    steps: int
 
-    def start(self) -> datetime:
-        """Return the start of the first step, such that the last is the one under way."""
-        now = datetime.now()
-        midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-        return midnight + self.step * ((now - midnight) // self.step + 1 - self.steps)
+    def starts(self, now: float) -> list[float]:
+        """Return when each bar starts: the first with the period, the rest by the wall clock."""
+        starts = [now - self.seconds]
+        step = datetime.fromtimestamp(starts[0]).replace(hour=0, minute=0, second=0, microsecond=0)
+        while (start := step.timestamp()) <= now:
+            if start > starts[-1]:
+                starts.append(start)
+            step += self.step
+        return starts
 
 
 PERIODS = {
-    "day": Period("24 hours", timedelta(hours=1), 24),
-    "week": Period("7 days", timedelta(hours=6), 28),
-    "month": Period("30 days", timedelta(days=1), 30),
+    "day": Period("24 hours", 86_400, timedelta(hours=1)),
+    "week": Period("7 days", 7 * 86_400, timedelta(hours=6)),
+    "month": Period("30 days", 30 * 86_400, timedelta(days=1)),
 }
 
 
 @pages.get("/")
 def overview() -> str:
-    period = PERIODS.get(request.args.get("period", ""), PERIODS["day"])
-    settings, history, start = backend().settings, backend().history, period.start()
-    since = moment_of(start.timestamp())
-    starts = [start + period.step * n for n in range(period.steps)]
-    database = backend().database
-    by_bar = by_verdict(database, [*(moment_of(one.timestamp()) for one in starts), END_OF_TIME])
-    totals = sum(by_bar, Counter[str]())
+    chosen = request.args.get("period", "")
+    key = chosen if chosen in PERIODS else "day"
+    settings, database, period = backend().settings, backend().database, PERIODS[key]
+    starts = period.starts(time.time())
+    since = moment_of(starts[0])
+    columns = totals.by_verdict(database, [*map(moment_of, starts), END_OF_TIME])
     return render_template(
         "overview.html",
         periods=PERIODS,
-        period=period,
+        period=key,
         findings=glance_at(settings),
-        totals=totals,
-        corrections=history.corrections(since),
-        over_time=verdicts_over_time(by_bar, start, period.step),
-        scores=score_distribution(by_band(database, since), settings.policy),
-        comparison=comparison(database, since),
+        totals=sum(columns, Counter[str]()),
+        corrections=backend().history.corrections(since),
+        over_time=verdicts_over_time(starts, columns, period.step),
+        scores=score_distribution(totals.by_band(database, since), settings.policy),
+        comparison=totals.comparison(database, since, END_OF_TIME),
         status=backend().teacher.status(),
     )
 
@@ -93,19 +97,19 @@ class Chart(NamedTuple):
     thresholds: Sequence[Mark] = ()
 
 
-def verdicts_over_time(columns: Sequence[Counter[str]], start: datetime, step: timedelta) -> Chart:
-    """`start` is in local time, so that a day's bar is a day on the wall clock."""
-    steps = len(columns)
-    starts = [start + step * n for n in range(steps)]
+def verdicts_over_time(
+    starts: Sequence[float], columns: Sequence[Counter[str]], step: timedelta
+) -> Chart:
+    moments = [*map(datetime.fromtimestamp, starts)]
     form = "%a %-d %b" if step.days else "%a %-d %b, %H:%M"
-    stacks = {n: (f"{moment:{form}}", columns[n]) for n, moment in enumerate(starts)}
+    stacks = {n: (f"{moment:{form}}", columns[n]) for n, moment in enumerate(moments)}
 
     ceiling = _round_up(max(counts.total() for _, counts in stacks.values()))
     levels = [Mark(100 - 50 * n, _short(ceiling * n // 2)) for n in range(3)]
     ticks = [
-        Mark(100 * (n + 0.5) / steps, label)
-        for n, moment in enumerate(starts)
-        if (label := _tick(moment, step))
+        Mark(100 * (n + 0.5) / len(moments), label)
+        for n, moment in enumerate(moments)
+        if n and (label := _tick(moment, step))
     ]
     return Chart(_bars(stacks, lambda total: total / ceiling), levels, ticks)
 

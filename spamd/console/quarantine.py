@@ -1,47 +1,155 @@
-"""Look through the quarantine, and release or delete messages. Works without the database."""
+"""Look through the quarantine, and release or delete messages. Works without the database.
 
-from flask import Blueprint, abort, flash, render_template, request
+A release may wait long for the mail server, so it runs in a thread while a page shows its progress.
+"""
 
-from spamd.console.backend import backend, explained
-from spamd.console.forms import PAGE_SIZE, action, complain, for_chosen
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from flask import Blueprint, abort, g, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from spamd.console.access import csrf_token
+from spamd.console.backend import backend
+from spamd.console.forms import PAGE_SIZE, action, chosen, complain, for_chosen, go_on, go_to, tell
+from spamd.console.wording import quoted, some
 from spamd.delivery.quarantine import NotHeld
-from spamd.operations.quarantine import HeldMail
+from spamd.errors import SpamdError
+from spamd.filtering.envelope import Envelope, user_of
+from spamd.filtering.precedence import decide
+from spamd.history.recorder import CLUES
+from spamd.operations.quarantine import HeldMail, Release
+from spamd.store.database import DatabaseError
 from spamd.text import counted
+
+WAIT_SECONDS = 2  # for a release to end, before its progress is shown
 
 pages = Blueprint("quarantine", __name__)
 
 
+class _Releasing(threading.Thread):
+    def __init__(self, mail: HeldMail, ids: Sequence[str], by: str) -> None:
+        super().__init__(daemon=True)
+        self._mail, self.ids, self._by = mail, ids, by
+        self.started = time.monotonic()
+        self.done: list[Release] = []
+
+    def run(self) -> None:
+        self.done = self._mail.release(self.ids, self._by, progress=self.done.append)
+
+
+# Each visitor's release, until they have been told its outcome. This outlasts a reload.
+_releases: dict[str, _Releasing] = {}
+_starting = threading.Lock()
+
+
 @pages.get("/quarantine")
 def search() -> str:
-    index, held_mail = backend().held_index, HeldMail(backend().settings)
-    page = held_mail.page(index, request.args.get("q", ""), request.args.get("before"), PAGE_SIZE)
-    complain([held.damage for held in page.found if held.damage])
-    total = page.total or len(index.refresh())
-    return render_template("quarantine.html", found=page.found, resume=page.resume, total=total)
+    term, before = request.args.get("q", "").strip(), request.args.get("before") or None
+    releasing = _under_way(wait=0)
+    page = backend().held_mail().page(backend().held_index, term, before, PAGE_SIZE)
+    users = backend().settings.users
+    is_for_term = not g.user and any(
+        len(held.recipients) > 1
+        and user_of(term, users) in (user_of(address, users) for address in held.recipients)
+        for held in (page.found if term else ())
+    )
+    recipient = term if is_for_term else None
+    return render_template("quarantine.html", page=page, releasing=releasing, recipient=recipient)
 
 
 @pages.get("/quarantine/<held_id>")
-def message(held_id: str) -> str:
+def message(held_id: str) -> ResponseReturnValue:
+    entry = None
+    with suppress(DatabaseError):
+        entry = backend().history.find(held_id)
     try:
-        held, raw = HeldMail(backend().settings).read(held_id)
+        held, raw = backend().held_mail().read(held_id)
     except NotHeld:
+        if entry:
+            tell("this message is not in the quarantine here", kind="warning")
+            return go_to(f"/history/{held_id}")
         abort(404, "This message is no longer held: it was released or deleted, or has expired.")
-    screening, clues = explained(raw)
-    return render_template("held.html", held=held, extract=screening.extract, clues=clues)
+    except SpamdError as damage:
+        return render_template("damaged.html", id=held_id, damage=str(damage))
+    pipeline = backend().pipeline()
+    screening = decide(pipeline.analyse(raw, Envelope()))
+    clues = pipeline.explain(screening, CLUES).clues
+    return render_template(
+        "held.html", held=held, entry=entry, extract=screening.extract, clues=clues
+    )
 
 
 @pages.post("/quarantine/release")
 @action(then="/quarantine")
-def release() -> None:
-    releases = HeldMail(backend().settings).release(for_chosen(str), "console")
-    if released := [done for done in releases if done.served]:
-        flash(f"Released {counted(len(released), 'message')}, to be learned as ham.", "done")
-    complain([problem for done in releases if not done.served for problem in done.problems])
-    complain([problem for done in released for problem in done.problems])
+def release() -> str | None:
+    mail = backend().held_mail(request.values.get("recipient"))
+    wanted = _Releasing(mail, chosen(), backend().visitor)
+    _under_way(wait=0)
+    with _starting:
+        if (releasing := _releases.setdefault(_owner(), wanted)) is wanted:
+            wanted.start()
+    if not set(wanted.ids) <= set(releasing.ids):
+        raise SpamdError("nothing was done: your last release is still under way")
+    if not _under_way(WAIT_SECONDS):
+        return None
+    return url_for(".progress", next=request.values.get("next")).removeprefix(request.script_root)
+
+
+@pages.get("/quarantine/release")
+def progress() -> ResponseReturnValue:
+    if not (releasing := _under_way(wait=0)):
+        return go_on("/quarantine")
+    seconds = round(time.monotonic() - releasing.started)
+    return render_template("releasing.html", releasing=releasing, seconds=seconds), {"Refresh": "1"}
 
 
 @pages.post("/quarantine/delete")
 @action(then="/quarantine")
 def delete() -> None:
-    if deleted := for_chosen(lambda id: HeldMail(backend().settings).delete(id, "console")):
-        flash(f"Deleted {counted(len(deleted), 'message')}.", "done")
+    if deleted := for_chosen(lambda id: backend().held_mail().delete(id, backend().visitor)):
+        subjects = [held.subject for held in deleted]
+        tell(f"Deleted {counted(len(deleted), 'message')}: {quoted(subjects)}")
+
+
+def _owner() -> str:
+    """Name the user, or the postmaster's session: several people may know the password."""
+    return g.user or csrf_token()
+
+
+def _under_way(wait: float) -> _Releasing | None:
+    """Return the visitor's release if it is still running. If it has ended, tell how."""
+    with _starting:
+        releasing = _releases.get(_owner())
+    if not releasing:
+        return None
+    releasing.join(wait)
+    if releasing.is_alive():
+        return releasing
+    if _releases.pop(_owner(), None):
+        _report(releasing.done)
+    return None
+
+
+def _report(outcomes: Sequence[Release]) -> None:
+    if released := [outcome for outcome in outcomes if outcome.served]:
+        subjects = quoted([outcome.subject for outcome in released])
+        recipients = some([*dict.fromkeys(to for each in released for to in each.served)], 2)
+        tell(f"Released {counted(len(released), 'message')} to {recipients}: {subjects}")
+    # Only the first problem of a kind is spelled out, so one kind must not hide another.
+    kinds: dict[tuple[bool, bool], list[str]] = defaultdict(list)
+    for outcome in outcomes:
+        kind = outcome.may_have_arrived, bool(outcome.served)
+        kinds[kind] += [_by_subject(problem, outcome) for problem in outcome.problems]
+    for problems in kinds.values():
+        complain(problems)
+
+
+def _by_subject(problem: str, outcome: Release) -> str:
+    """A problem names its message by the id, which suits a command but not a page."""
+    if outcome.subject and problem.startswith(outcome.id):
+        return quoted([outcome.subject]) + problem.removeprefix(outcome.id)
+    return problem

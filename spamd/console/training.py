@@ -1,11 +1,13 @@
-"""List and undo batches of lessons."""
+"""List, open and undo batches of lessons."""
 
-from flask import Blueprint, flash, render_template, request
+from flask import Blueprint, abort, render_template, request
 
 from spamd.console.backend import backend
-from spamd.console.forms import PAGE_SIZE, action
+from spamd.console.forms import PAGE_SIZE, action, tell
 from spamd.store.ledger import Selection
 from spamd.text import counted
+
+_LARGEST_ID = 2**63 - 1
 
 pages = Blueprint("training", __name__)
 
@@ -14,8 +16,8 @@ pages = Blueprint("training", __name__)
 def batches() -> str:
     teacher = backend().teacher
     selection = Selection(
-        teacher=request.args.get("teacher") or None,
-        user=request.args.get("user") or None,
+        teacher=request.args.get("teacher", "").strip() or None,
+        user=request.args.get("user", "").strip() or None,
         before=request.args.get("before", type=float),
     )
     found = teacher.batches(selection, PAGE_SIZE + 1)
@@ -27,8 +29,20 @@ def batches() -> str:
     )
 
 
-@pages.post(f"/training/<int(max={2**63 - 1}):batch>/undo")
+@pages.get(f"/training/<int(max={_LARGEST_ID}):batch>")
+def lessons(batch: int) -> str:
+    teacher, before = backend().teacher, request.args.get("before", _LARGEST_ID, int)
+    if not (batches := teacher.batches(Selection(batches=[batch]))):
+        abort(404, "There is no such batch. It may have been undone.")
+    found = teacher.lessons(
+        Selection(batches=[batch]), PAGE_SIZE + 1, min(max(before, 1), _LARGEST_ID)
+    )
+    resume = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
+    return render_template("batch.html", batch=batches[0], found=found[:PAGE_SIZE], resume=resume)
+
+
+@pages.post(f"/training/<int(max={_LARGEST_ID}):batch>/undo")
 @action(then="/training")
 def undo(batch: int) -> None:
     lessons = counted(backend().teacher.undo(Selection(batches=[batch])).lessons, "lesson")
-    flash(f"Undid batch {batch}. The model is being rebuilt without its {lessons}.", "done")
+    tell(f"Undid batch {batch}. The model is being rebuilt without its {lessons}")

@@ -16,6 +16,15 @@ from spamd.text import printable
 
 _ODD_SPACE = re.compile(r"[^\S\n\t]")
 _STRETCH = re.compile(r"[^\n\t]+")
+_HAPPENED = {
+    "delivered": "Passed on for delivery",
+    "tagged": "Marked as spam and passed on, usually to the Junk folder",
+    "rejected": "Refused as spam, so its sender was told",
+    "quarantined": "Held in the quarantine",
+    "deferred": "Put off, for the sending server to try again",
+    "refused": "Refused by the next mail server",
+    "unconfirmed": "Sent on with no answer, so it may have been delivered",
+}
 _WITHOUT_A_RULE = {
     "untrained": "the filter had too few lessons",
     "unscored": "it could not be scored",
@@ -82,7 +91,7 @@ def sentence(text: str) -> str:
     if first.isalpha() and first != "spamd":  # not a path, an id or a name
         text = text[0].upper() + text[1:]
     text = re.sub("`(.*?)`", r"“\1”", text)
-    return text if text.endswith(".") else f"{text}."
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def number(value: int) -> str:
@@ -92,6 +101,18 @@ def number(value: int) -> str:
 def some(addresses: Sequence[str], shown: int = 20) -> str:
     more = f" and {len(addresses) - shown:,} more" if len(addresses) > shown else ""
     return ", ".join(addresses[:shown]) + more
+
+
+def quoted(subjects: Sequence[str]) -> str:
+    """Name messages in a notice, by the first one's subject."""
+    first = subjects[0] or "(no subject)"
+    more = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
+    return f"“{first[:70]}{'…' * (len(first) > 70)}”{more}"
+
+
+def happened(what: str) -> str:
+    """Spell out an action or a later event of the history."""
+    return _HAPPENED.get(what, what.capitalize())
 
 
 def attachment(part: Attachment) -> str:
@@ -107,5 +128,5 @@ def why(verdict: str, rule: Reason | str | None, reasons: Iterable[Reason | str]
 
 FILTERS: Sequence[Callable[..., object]] = (
     *(highlighted, probability, share, when, exactly),
-    *(sentence, number, some, attachment, why),
+    *(sentence, number, some, attachment, happened, why),
 )

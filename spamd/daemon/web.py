@@ -24,6 +24,9 @@ from spamd.spool import Spool
 from spamd.version import current_version
 
 TICK_SECONDS = 0.5
+# A page may wait for the database or the mail server, so some threads are kept from the console.
+THREADS = 32
+CONSOLE_THREADS = 28
 
 
 def run(shared: SharedState, slot: Slot, listeners: dict[str, socket.socket]) -> None:
@@ -35,6 +38,8 @@ def run(shared: SharedState, slot: Slot, listeners: dict[str, socket.socket]) ->
         app,
         sockets=[listeners["http"]],
         ident="spamd",
+        threads=THREADS,
+        clear_untrusted_proxy_headers=False,  # the console checks them against http.trusted_proxies
         max_request_body_size=shared.settings.limits.message_bytes,
     )
     serving = threading.Thread(target=server.run, daemon=True)
@@ -52,6 +57,7 @@ class WebApp:
         self.console: WSGIApplication | None = None
         self._shared = shared
         self._loading = threading.Lock()
+        self._console_threads = threading.Semaphore(CONSOLE_THREADS)
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         registry.register(Gauges(shared))
@@ -70,8 +76,12 @@ class WebApp:
                 return _plain(respond, "200 OK", "ready")
             case "/readyz":
                 return _plain(respond, "503 Service Unavailable", "no worker is taking mail")
-            case _:
-                return self._console()(request, respond)
+        if not self._console_threads.acquire(blocking=False):
+            return _plain(respond, "503 Service Unavailable", "the console is busy; try again")
+        try:
+            return self._console()(request, respond)
+        finally:
+            self._console_threads.release()
 
     def _console(self) -> WSGIApplication:
         """Loaded at the first visit, so a site that never looks pays no memory for it."""

@@ -1,32 +1,44 @@
 import re
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from spamd.console.app import create_app
 from spamd.console.login import Login
+from tests.support.browser import PASSWORD, PATIENCE
+from tests.support.postgres import database_url, postgres, postgres_url  # noqa: F401
+from tests.support.programs import require
 
-PASSWORD = "a password for tests"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 class Visitor:
     """A browser without a screen, which sends a form with the token that the page gave it."""
 
-    def __init__(self, app):
-        self.app = app
+    def __init__(self, app, root=""):
+        """`root` is the path of a user's link."""
+        self.app, self.root = app, root
         self.client = app.test_client()
-        self.get = self.client.get
+
+    def get(self, path, **options):
+        return self.client.get(self.root + path, **options)
 
     def token(self):
-        page = self.get("/login", follow_redirects=True)
+        page = self.get("/lists" if self.root else "/login?next=/check", follow_redirects=True)
         return re.search(r'name="csrf_token" value="(\w+)"', page.text)[1]
 
     def post(self, path, headers=None, **form):
-        return self.client.post(path, data={"csrf_token": self.token(), **form}, headers=headers)
+        if "csrf_token" not in form:
+            form["csrf_token"] = self.token()
+        return self.client.post(self.root + path, data=form, headers=headers)
 
     def submit(self, path, **form):
         """The text of the page that a form leads to."""
         answer = self.post(path, **form)
-        return (self.get(answer.location) if answer.location else answer).text
+        return (self.client.get(answer.location) if answer.location else answer).text
+
+    def as_user(self, link):
+        return Visitor(self.app, re.search("/user/[^/]+", link)[0])
 
     def log_in(self, password=PASSWORD, **form):
         return self.post("/login", password=password, **form)
@@ -57,3 +69,11 @@ def postmaster(trained_site, visit):
     visitor = visit(trained_site)
     visitor.log_in()
     return visitor
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require("chromium", "chromium")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)

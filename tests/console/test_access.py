@@ -1,26 +1,40 @@
 """Who gets into the console, and what a page of another site can make a browser do there."""
 
-import re
+import os
+import select
+import socket
+from contextlib import ExitStack
 
 import pytest
 
 from spamd.console import login
 from spamd.console.access import COOKIE
 from spamd.console.app import create_app
-from spamd.console.login import FIRST_WAIT, FREE_ATTEMPTS, Throttle, TooManyAttempts
+from spamd.console.throttle import (
+    FIRST_WAIT,
+    FREE_ATTEMPTS,
+    HourlyLimit,
+    Throttle,
+    TooManyAttempts,
+    client_of,
+)
+from spamd.daemon.web import THREADS
+from spamd.settings.schema import Network
+from tests.support.browser import routes
 
 
-def routes(app, method):
-    """Every address but the login's and the style sheets', so that no new page is forgotten."""
-    rules = [r for r in app.url_map.iter_rules() if r.endpoint not in ("static", "access.login")]
-    paths = [re.sub(r"<any.*?>", "ham", rule.rule) for rule in rules if method in rule.methods]
-    assert len(paths) > 5
-    return [re.sub(r"<.*?>", "1", path) for path in paths]
+def paths(app, method):
+    found = [path for each, path, _ in routes(app) if each == method]
+    assert len(found) > 5
+    return found
 
 
 def test_no_page_but_the_login_works_without_a_session(stranger):
-    answers = [stranger.get(path) for path in routes(stranger.app, "GET")]
-    answers += [stranger.post(path) for path in routes(stranger.app, "POST")]
+    closed = [(m, path) for m, path, _ in routes(stranger.app) if path not in ("/login", "/user/")]
+
+    answers = [
+        (stranger.get if method == "GET" else stranger.post)(path) for method, path in closed
+    ]
 
     assert {(a.status_code, a.location.partition("?")[0]) for a in answers} == {(303, "/login")}
 
@@ -111,28 +125,58 @@ def test_guessing_locks_out_even_the_right_password(stranger):
     assert not stranger.is_logged_in()
 
 
-def test_wait_doubles_and_holds_for_one_network_only():
+def test_wait_doubles_and_holds_for_one_client_only():
     now = 0
     throttle = Throttle(lambda: now)
-    for host in range(FREE_ATTEMPTS):
-        throttle.attempt(f"2001:db8::{host}", lambda: False)
+    for _ in range(FREE_ATTEMPTS):
+        throttle.attempt("192.0.2.1", lambda: False)
     now += FIRST_WAIT
-    throttle.attempt("2001:db8::a", lambda: False)
+    throttle.attempt("192.0.2.1", lambda: False)
 
     with pytest.raises(TooManyAttempts) as wait:
-        throttle.attempt("2001:db8::b", lambda: True)
+        throttle.attempt("192.0.2.1", lambda: True)
 
     assert wait.value.seconds == 2 * FIRST_WAIT
-    assert throttle.attempt("2001:db8:1::1", lambda: True)
+    assert throttle.attempt("192.0.2.2", lambda: True)
+
+
+def test_hourly_limit_is_lifted_after_its_hour():
+    now = 0
+    limit = HourlyLimit(1, lambda: now)
+    limit.use("office")
+    with pytest.raises(TooManyAttempts, match="60 minutes"):
+        limit.use("office")
+
+    now += 3600
+    limit.use("office")
+
+
+@pytest.mark.parametrize(
+    ("peer", "forwarded_for", "client"),
+    [
+        ("192.0.2.1", "198.51.100.1", "192.0.2.1"),
+        ("127.0.0.1", "198.51.100.1, 192.0.2.1", "192.0.2.1"),
+        ("localhost", "192.0.2.1,10.0.0.7", "192.0.2.1"),
+        ("127.0.0.1", "192.0.2.1, unknown", "127.0.0.1"),
+        ("127.0.0.1", "", "127.0.0.1"),
+        ("::ffff:127.0.0.1", "2001:db8::1:2", "2001:db8::/64"),
+        ("::ffff:192.0.2.1", "", "192.0.2.1"),
+    ],
+)
+def test_only_a_named_proxy_can_say_who_the_client_is(peer, forwarded_for, client):
+    assert client_of(peer, forwarded_for, [Network("127.0.0.1"), Network("10.0.0.0/8")]) == client
 
 
 def test_forms_of_another_site_are_refused(site, visit, stranger):
     stranger.log_in()
     foreign_token = visit(site).token()
 
-    for path in [*routes(stranger.app, "POST"), "/login"]:
+    for path in paths(stranger.app, "POST"):
         assert stranger.client.post(path).status_code == 403
         assert stranger.post(path, csrf_token=foreign_token).status_code == 403
+        assert (
+            stranger.post(path, {"Origin": "http://localhost:1"}, csrf_token="").status_code == 403
+        )
         assert stranger.post(path, {"Sec-Fetch-Site": "same-site"}).status_code == 403
 
 
@@ -168,3 +212,18 @@ def test_every_answer_has_the_strict_policy_and_is_not_cached(stranger):
         assert policy.startswith("default-src 'none';")
         assert "unsafe" not in policy
     assert stranger.get("/login").headers["Cache-Control"] == "no-store"
+
+
+def test_pages_that_hang_hold_up_no_health_check(site):
+    site.serve()
+    (site.state_dir / "console").mkdir(exist_ok=True)
+    os.mkfifo(site.state_dir / "console" / "password")  # every page reads it, and so waits
+    with ExitStack() as stack:
+        address = "127.0.0.1", site.http_port
+        clients = [stack.enter_context(socket.create_connection(address)) for _ in range(THREADS)]
+        for client in clients:
+            client.sendall(b"GET / HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        [turned_away, *_] = select.select(clients, [], [], 60)[0]
+
+        assert b"the console is busy" in turned_away.makefile("rb").read()
+        assert [site.get(path)[0] for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3

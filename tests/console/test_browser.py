@@ -1,42 +1,37 @@
-"""The console in headless Chromium, served by the real daemon."""
+"""The console in Chromium, from the real daemon: plain on SQLite, and behind TLS on Postgres."""
 
 import re
 import shutil
 import smtplib
+from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
+from tests.support.browser import PASSWORD, log_in, new_page, notices, press
 from tests.support.daemon import GTUBE, Site
 from tests.support.next_hop import NextHop
-from tests.support.programs import require, wait_until
+from tests.support.nginx import running_nginx
+from tests.support.programs import wait_until
 from tests.support.traffic import hold
 
-PASSWORD = "a password for tests"
-PATIENCE = 60_000  # milliseconds
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 SURELY = GTUBE + b"\r\n"
 MARKUP = "<img src=/x onerror=alert(1)><a href=/y>z</a>"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = require("chromium", "chromium")
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, trained_state):
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def site(request, tmp_path_factory):
     """Holds spam for one recipient, and keeps every text, whatever the tests teach it."""
+    folder = tmp_path_factory.mktemp("console")
     policy = {"recipients": {"strict@example.com": {"reject_threshold": 0.9}}}
-    with Site(tmp_path_factory.mktemp("console"), policy=policy) as site:
-        site.configure(history={"keep_text": "all"})
-        shutil.copytree(trained_state, site.state_dir)
-        site.run("password", stdin=PASSWORD.encode())
+    with Site(folder, policy=policy, history={"keep_text": "all"}) as site, ExitStack() as stack:
+        site.url = f"http://127.0.0.1:{site.http_port}"
+        if request.param == "postgres":
+            site.configure(database=request.getfixturevalue("postgres").new_database())
+            site.url = stack.enter_context(running_nginx(folder, site.http_port))
+        site.train().run("password", stdin=PASSWORD.encode())
         yield site.serve()
 
 
@@ -65,22 +60,10 @@ def send(site, next_hop):
 
 @pytest.fixture
 def page(browser, site):
-    """Logged in. Whatever the content security policy blocks fails the test."""
-    with browser.new_context(base_url=f"http://127.0.0.1:{site.http_port}") as context:
-        context.set_default_timeout(PATIENCE)
-        page, errors = context.new_page(), []
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto("/")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    with new_page(browser, site.url) as page:
+        page.goto("/check")
+        log_in(page)
         yield page
-    assert errors == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def tab_to(page, target):
@@ -262,7 +245,7 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, send):
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     expect(page.locator(".facts")).to_contain_text(f'"{MARKUP}"@example.net')
     expect(page.locator("div.mail").first).to_contain_text(MARKUP)
-    for path in ("/", "/review", "/training", "/check"):
+    for path in ("/", "/review", "/lists", "/training", "/training/1", "/check"):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
@@ -286,3 +269,88 @@ def test_keyboard_alone_reviews_a_message_and_logs_out(site, page, send):
     page.keyboard.press("Enter")
     expect(page.get_by_label("Password")).to_be_visible()
     assert site.get("/history")[0] == 303
+
+
+def test_release_from_a_filtered_list_keeps_the_search_the_ticks_and_the_place(
+    site, page, next_hop
+):
+    for n in range(30):
+        hold(site.settings, sample.spam(n), f"place{n:02}", f"Parcel {n:02}")
+    page.goto("/quarantine?q=parcel")
+    tick(page, "place03")
+    page.get_by_role("link", name="Parcel 05").scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+
+    page.get_by_role("link", name="Parcel 05").click()
+    press(page, "Release")
+
+    expect(notices(page)).to_contain_text("“Parcel 05”")
+    expect(notices(page)).to_be_in_viewport()
+    expect(page.get_by_role("searchbox")).to_have_value("parcel")
+    expect(page.locator("[value=place03]")).to_be_checked()
+    assert page.evaluate("scrollY") == pytest.approx(place, abs=70)
+    assert place > 500
+
+
+def test_marking_held_mail_as_ham_offers_its_release_and_the_history_tells(page, send, next_hop):
+    entry = send(sample.spam(160) + SURELY, "strict@example.com")
+    delivered = len(next_hop.accepted)
+    page.goto(f"/history/{entry['id']}")
+
+    press(page, "Mark as ham")
+    notices(page).get_by_role("button", name="Release").click()
+
+    expect(page.locator("ol.story")).to_contain_text(
+        "Released for strict@example.com, by postmaster"
+    )
+    expect(page.get_by_role("link", name="Open in quarantine")).to_have_count(0)
+    assert len(next_hop.accepted) == delivered + 1
+
+
+def test_hanging_release_shows_progress_stops_early_and_holds_up_nothing(site, page, next_hop):
+    ids = [f"hang{n}" for n in range(4)]
+    for id in ids:
+        hold(site.settings, sample.spam(170), id, "Hanging")
+    next_hop.drop_connections()
+    next_hop.stall_at("CONNECT")
+    connections = next_hop.connections
+    try:
+        page.goto("/quarantine?q=hanging")
+        page.get_by_label("Select all").check()
+        page.get_by_role("button", name="Release", exact=True).evaluate(
+            "button => [0, 200, 400, 600].map(ms => setTimeout(() => button.click(), ms))"
+        )
+        assert next_hop.stalled.wait(60)
+        assert [site.get(path)[0] for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+        expect(page.get_by_role("heading", name="Releasing 4 messages")).to_be_visible()
+        next_hop.drop_connections()
+
+        expect(notices(page)).to_contain_text(re.compile("“Hanging” stays in quarantine.*3 more"))
+    finally:
+        next_hop.recover()
+    assert next_hop.connections == connections + 1
+    expect(page.locator("[name=id]:checked")).to_have_count(4)
+
+
+def test_action_after_the_session_ended_leads_back_and_says_nothing_was_done(site, page):
+    hold(site.settings, sample.spam(180), "late", "Late")
+    page.goto("/quarantine?q=late")
+    tick(page, "late")
+    older, oldest = page.context.new_page(), page.context.new_page()
+    older.goto("/quarantine/late")
+    oldest.goto("/check")
+    shutil.rmtree(site.state_dir / "console" / "sessions")
+
+    press(page, "Release")
+    log_in(page)
+    expect(notices(page)).to_contain_text("nothing was done")
+    expect(page.get_by_role("searchbox")).to_have_value("late")
+    expect(page.locator("[name=id][value=late]")).to_be_checked()
+
+    press(older, "Release")
+    expect(notices(older)).to_contain_text("nothing was done")
+    assert "late" in Quarantine(site.settings)
+    press(oldest, "Log out")
+    expect(oldest.get_by_label("Password")).to_be_visible()
+    page.reload()
+    expect(page.get_by_label("Password")).to_be_visible()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -15,10 +15,9 @@ from spamd.settings.schema import PolicySettings, ScorerSettings
 
 
 def test_bars_stack_to_the_scale_of_their_axis():
-    start = datetime(2026, 3, 2)
-    days = [Counter(ham=150, spam=150), Counter()]
+    columns = [Counter(ham=150, spam=150), Counter()]
 
-    chart = overview.verdicts_over_time(days, start, timedelta(days=1))
+    chart = overview.verdicts_over_time([0, 86_400], columns, timedelta(days=1))
 
     assert [level.label for level in chart.levels] == ["0", "150", "300"]
     assert [bar.segments for bar in chart.bars] == [[("ham", 50), ("spam", 0)], []]

@@ -39,7 +39,7 @@ if (form) {
   const cameBack = performance.getEntriesByType("navigation")[0].type !== "navigate";
   const acted = document.querySelector(".notices");
   if (left.address === location.href && (cameBack || acted)) {
-    const spent = left.used && (cameBack || acted.querySelector(".done"));
+    const spent = left.used && !acted?.querySelector(".problem");
     for (const box of boxes) box.checked = !spent && left.ids.includes(box.value);
     if (acted) scrollTo(0, left.scrollY);
   }
