@@ -77,7 +77,8 @@ def init(
         if unit:
             warn("next: systemd-sysusers; systemctl daemon-reload; systemctl restart spamd-filter")
         if dovecot:
-            warn(f"next: sievec {SIEVE_FOLDER}; systemctl restart dovecot")
+            # In this order, since sievec takes its settings from the Dovecot that is running.
+            warn(f"next: systemctl restart dovecot; sievec {SIEVE_FOLDER}")
     else:
         lists = {"identity.domains": domain, "local.teachers": teacher}
         values = {key: json.dumps(given) for key, given in lists.items() if given}
