@@ -37,9 +37,9 @@ from spamd.store.database import Database
 from spamd.store.tables import lessons
 
 # What has no index is tested on one stretch of entries after another, until a page's time is up.
-ENTRIES_IN_A_STRETCH = 10_000
-WORDS_IN_A_STRETCH = 100_000
-PAGE_SECONDS = 0.15
+ENTRIES_IN_A_STRETCH = 5_000
+WORDS_IN_A_STRETCH = 40_000
+PAGE_SECONDS = 0.14
 MOST_REVIEWED = 20_000  # copies of one mailing that may stand before the next message
 
 _PAGE = 500
@@ -212,13 +212,14 @@ class History:
         """Return the moments of a page's entries, and where the next page begins."""
         moment, index, tests = self._plan(connection, query)
         size = WORDS_IN_A_STRETCH if moment is words.c.moment else ENTRIES_IN_A_STRETCH
-        index = index.where(moment >= query.since).order_by(moment.desc())
+        index = index.order_by(moment.desc())
         found: list[int] = []
         before, deadline = query.before, time.monotonic() + PAGE_SECONDS
         while True:
-            stretch = index.where(moment < before)
-            end = connection.scalar(stretch.offset(size - 1).limit(1)) if tests else None
-            stretch = stretch.where(moment >= (end or 0), *tests)
+            # One lower bound at a time: of two, SQLite might use the wrong one.
+            rest = index.where(moment < before, moment >= query.since)
+            end = connection.scalar(rest.offset(size - 1).limit(1)) if tests else None
+            stretch = index.where(moment < before, moment >= (end or query.since), *tests)
             found += connection.scalars(stretch.limit(limit + 1 - len(found)))
             if len(found) > limit:
                 return found[:limit], found[limit - 1]
@@ -243,9 +244,11 @@ class History:
             *[self._is_contradicted()] * query.corrected,
             *[entries.c.cause.is_(None)] * bool(query.verdict and not query.deferred),
         ]
-        named = [self._naming(mailbox) for mailbox in query.mailboxes]
-        if self._user is not None:
-            named.append(self._naming(self._user, is_recipient=True))
+        named = [] if self._user is None else [_naming(self._user, is_recipient=True)]
+        named += map(_naming, query.mailboxes)
+        # A user may ask who sent a message, but not who else got it.
+        others = [one for one in query.mailboxes if self._user not in (None, one)]
+        senders = [_naming(one, is_recipient=False) for one in others]
         worded = [words.c.text.contains(word, autoescape=True) for word in query.words]
 
         moment: ColumnElement[int]
@@ -258,7 +261,7 @@ class History:
             index = named.pop(0)
             moment, driver = index.selected_columns[0], None
             index = index.distinct()
-        elif worded and not (query.corrected or query.deferred or query.disputed):
+        elif worded and not (indexed and _is_rare(connection, indexed[0])):
             moment, index, driver = words.c.moment, select(words.c.moment), words
         else:
             moment, index, driver = entries.c.moment, select(entries.c.moment), entries
@@ -271,21 +274,12 @@ class History:
                 tests += conditions
             elif conditions:
                 tests.append(_at(select(table.c.moment).where(*conditions), moment))
-        return moment, index, tests + [_at(naming, moment) for naming in named]
-
-    def _naming(self, mailbox: str, *, is_recipient: bool = False) -> Select[Any]:
-        """Select the moments of the entries that name a mailbox."""
-        named = addresses.alias()
-        found = select(named.c.moment).where(named.c.mailbox == mailbox)
-        if is_recipient:
-            return found.where(named.c.position >= 0)
-        # A user must not be able to ask who else got a message.
-        return found if self._user in (None, mailbox) else found.where(named.c.position < 0)
+        return moment, index, tests + [_at(naming, moment) for naming in named + senders]
 
     def _is_own(self, moment: Column[int]) -> list[ColumnElement[bool]]:
         if self._user is None:
             return []
-        return [_at(self._naming(self._user, is_recipient=True), moment)]
+        return [_at(_naming(self._user, is_recipient=True), moment)]
 
     def _shown(self, mailbox: Column[str], *also: str) -> list[ColumnElement[bool]]:
         return [] if self._user is None else [mailbox.in_([self._user, *also])]
@@ -362,6 +356,15 @@ def _action_today(entry: Entry, mailboxes: set[str]) -> str:
     return Fate.RELEASED if any(event.what == Fate.RELEASED for event in ended) else ended[-1].what
 
 
+def _naming(mailbox: str, *, is_recipient: bool | None = None) -> Select[Any]:
+    """Select the moments of the entries that name a mailbox, in any role unless one is given."""
+    named = addresses.alias()
+    found = select(named.c.moment).where(named.c.mailbox == mailbox)
+    if is_recipient is None:
+        return found
+    return found.where(named.c.position >= 0 if is_recipient else named.c.position < 0)
+
+
 def _at(moments: Select[Any], moment: ColumnElement[int]) -> ColumnElement[bool]:
     """Whether `moments` holds this one. With a limit, Postgres looks it up rather than joins."""
     found = moments.where(moments.selected_columns[0] == moment).limit(1)
@@ -371,6 +374,12 @@ def _at(moments: Select[Any], moment: ColumnElement[int]) -> ColumnElement[bool]
 def _rough_count(connection: Connection, moments: Select[Any]) -> int:
     some = moments.limit(ENTRIES_IN_A_STRETCH).subquery()
     return connection.execute(select(func.count()).select_from(some)).scalar_one()
+
+
+def _is_rare(connection: Connection, condition: ColumnElement[bool]) -> bool:
+    return (
+        _rough_count(connection, select(entries.c.moment).where(condition)) < ENTRIES_IN_A_STRETCH
+    )
 
 
 def _flag(name: str) -> ColumnElement[bool]:
