@@ -19,6 +19,8 @@ from spamd.cli.options import (
 )
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.errors import SpamdError
+from spamd.filtering.decision import Action, Verdict
+from spamd.filtering.precedence import parse_reason
 from spamd.history.recorder import Event, clipped
 from spamd.history.search import Entry, History, Kept, Query, moment_of
 from spamd.history.totals import Comparison, comparison
@@ -227,6 +229,17 @@ def _correct(
         say_json({key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")})
     else:
         say(summary(taught, 0))
+        for entry in map(history.entry, (*mark_spam, *mark_ham)):
+            _advise(entry, is_spam=entry.id in mark_spam)
+
+
+def _advise(entry: Entry, *, is_spam: bool) -> None:
+    """Say what a lesson does not do."""
+    if not is_spam and entry.action == Action.QUARANTINED:
+        say(f"{entry.id} is still held; to deliver it: spamd quarantine release {entry.id}")
+    verdict = parse_reason(entry.rule).rule.verdict if entry.rule else None
+    if verdict and (verdict is Verdict.SPAM) != is_spam:
+        say(f"The rule {entry.rule} decided {entry.id}, and will go on deciding such mail.")
 
 
 def _time(entry: Entry | Event) -> datetime:

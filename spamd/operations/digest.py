@@ -25,7 +25,8 @@ from spamd.delivery.quarantine import Held
 from spamd.delivery.relay import Relay
 from spamd.errors import SettingsError, SpamdError
 from spamd.files import locked, replacing
-from spamd.filtering.envelope import user_of
+from spamd.filtering.envelope import domain_name, user_of
+from spamd.filtering.evidence.lists import entries_for
 from spamd.operations.links import LINK_DAYS, link_for, own_address
 from spamd.operations.quarantine import HeldMail
 from spamd.settings.schema import Settings
@@ -59,15 +60,8 @@ def send_digests(settings: Settings) -> Iterator[Digest]:
     with locked(journal.with_suffix(".lock")):
         all_held = HeldMail(settings).all()
         told = _compact(journal, {held.id for held in all_held})
-        new: dict[str, dict[str, Held]] = defaultdict(dict)
-        addresses: dict[str, str] = {}
-        for held in all_held:
-            for recipient in () if held.damage else held.recipients:
-                user = user_of(recipient, settings.users)
-                if held.id not in told[user] and (address := own_address(recipient, settings)):
-                    new[user][held.id], addresses[user] = held, address
-        for user, found in new.items():
-            address, labels, problem = addresses[user], [*found.values()][::-1], None
+        for user, (address, labels) in _untold(settings, all_held, told).items():
+            problem = None
             subject = f"Held as spam: {counted(len(labels), 'message')}"
             try:
                 send_mail(
@@ -79,7 +73,7 @@ def send_digests(settings: Settings) -> Iterator[Digest]:
                     yield Digest(address, len(labels), problem)
                     continue
             with journal.open("ab") as file:
-                file.write(_line(user, list(found)))
+                file.write(_line(user, [held.id for held in labels]))
             yield Digest(address, len(labels), problem)
 
 
@@ -137,6 +131,26 @@ def send_mail(
                 raise NotAccepted(hop, reply)
 
     asyncio.run(send())
+
+
+def _untold(
+    settings: Settings, all_held: list[Held], told: dict[str, set[str]]
+) -> dict[str, tuple[str, list[Held]]]:
+    """Return each user's address and the messages that are new to them, newest first."""
+    new: dict[str, tuple[str, list[Held]]] = {}
+    for held in all_held:
+        spellings = {user_of(to, settings.users): to for to in held.recipients if not held.damage}
+        for user, recipient in spellings.items():
+            address = None if held.id in told[user] else own_address(recipient, settings)
+            if address and _is_ours(address, settings):
+                new.setdefault(user, (address, []))[1].append(held)
+    return {user: (address, labels[::-1]) for user, (address, labels) in new.items()}
+
+
+def _is_ours(address: str, settings: Settings) -> bool:
+    """Mail on its way out can be held too, and a stranger must get no link."""
+    ours = {domain_name(one) for one in (*settings.identity.domains, *settings.users.local_domains)}
+    return not settings.identity.domains or not ours.isdisjoint(entries_for(address))
 
 
 def _text(settings: Settings, address: str, labels: Sequence[Held]) -> str:

@@ -257,10 +257,10 @@ class HeldMail:
             return named
         for address in term.addresses:
             found = self._naming(found, address)
+        # Only the postmaster may ask by a part of a recipient, such as their domain.
+        everyone = {user for keys in found for user in keys.users} if self._user is None else ()
         for word in term.words:
-            # Only the postmaster may ask by a part of a recipient, such as their domain.
-            users = set() if self._user else {user for keys in found for user in keys.users}
-            users = {user for user in users if word in folded(user)}
+            users = {user for user in everyone if word in folded(user)}
             found = [
                 keys for keys in found if word in keys.text or not users.isdisjoint(keys.users)
             ]

@@ -58,6 +58,15 @@ def test_held_message_says_who_released_and_who_deleted_it(
     assert [event["what"] for event in shown["events"]] == ["released", "deleted"]
 
 
+def test_marking_held_mail_as_ham_says_what_the_lesson_does_not_do(trained_site, send):
+    [entry] = send(SPAM)
+
+    said = trained_site.run("history", "--mark-ham", entry.id).stdout.decode()
+
+    assert f"spamd quarantine release {entry.id}" in said
+    assert "The rule gtube decided" in said
+
+
 def test_entry_outlives_its_held_message_by_a_week_to_say_that_it_expired(
     settings, history, send, monkeypatch
 ):

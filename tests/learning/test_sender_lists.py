@@ -13,6 +13,7 @@ from spamd.learning.backup import back_up, read_backup, restore
 from spamd.learning.sender_lists import SenderLists
 from spamd.settings.schema import TrustSettings, UserSettings
 from tests.support.daemon import Site
+from tests.support.dns import DnsServer, txt
 from tests.support.next_hop import NextHop
 from tests.support.programs import wait_until
 
@@ -70,6 +71,15 @@ def test_allowed_sender_needs_proof_or_their_own_network(host):
     assert rules(host, client="192.0.2.99") == rules(host, client="2001:db8::1") == allowed
     assert rules(host, PROOF + NEWS) == allowed
     assert rules(host, NEWS.replace(b"shop.ex", b"other.ex"), "192.0.2.99") == (None, None)
+
+
+def test_forgery_of_an_allowed_sender_is_spam_for_whoever_allows_them(new_host, site):
+    policy = txt("_dmarc.mail.shop.example", "v=DMARC1; p=reject")
+    with DnsServer(policy, txt("mail.shop.example", "v=spf1 -all")) as dns:
+        host = new_host(dns=site.configure(dns=dns.settings).settings.dns)
+        lists(host, SALES).add("allow", ["shop.example"], "test")
+
+        assert rules(host, client="203.0.113.7") == ("forged-sender news@mail.shop.example", None)
 
 
 def test_entries_are_taken_as_people_paste_them_and_move_between_the_lists(host):

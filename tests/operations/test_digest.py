@@ -72,6 +72,13 @@ def test_international_addresses_are_spelled_as_the_next_hop_knows_them(site, ne
     assert next_hop.served() == recipients
 
 
+def test_only_our_own_domains_are_told_once_they_are_known(site, next_hop):
+    site.configure(identity={"domains": ["example.com"]})
+    hold(site.settings, RAW, "a1", recipients=["a@mail.example.com", "stranger@example.org"])
+
+    assert list(send_digests(site.settings)) == [Digest("a@mail.example.com", 1)]
+
+
 def test_user_is_told_later_after_a_passing_fault_but_not_after_a_final_refusal(site, next_hop):
     hold(site.settings, RAW, "a1", recipients=[SALES, OFFICE, "gone@example.com"])
     next_hop.refuse_at("CONNECT", "554 5.3.0 Broken", times=1)

@@ -69,6 +69,8 @@ class Forgery(Source):
         is_protected = self._protected and self._spelled(author.address) in self._protected
         if is_protected or self._lists.allows(author.address):
             yield from self._if_disowned(mail, author, FORGED_SENDER)
+        elif users := self._lists.users_who_allow(mail, author.address):
+            yield from self._if_disowned(mail, author, FORGED_SENDER, users)
 
     def _if_disowned(
         self, mail: Mail, author: Mailbox, rule: Rule, users: frozenset[str] | None = None

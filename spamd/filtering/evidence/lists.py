@@ -75,8 +75,13 @@ class ListedSenders(Source):
 
     def allows(self, address: str) -> bool:
         """Whether the site allows this sender on proof alone. One tied to a network has none."""
-        lists = filter(None, (self._configured, self.published.lists.site))
-        return any(listed.get(entry) == "" for listed in lists for entry in entries_for(address))
+        return _allows(self._configured, address) or _allows(self.published.lists.site, address)
+
+    def users_who_allow(self, mail: Mail, address: str) -> frozenset[str]:
+        """The recipients whose own lists allow this sender on proof alone."""
+        lists = self.published.lists
+        owners = lists.users.keys() & mail.users.values()
+        return frozenset(user for user in owners if _allows(lists.of_user(user), address))
 
     def examine(self, mail: Mail) -> Iterable[Finding]:
         for (entry, networks), users in sorted(self._matches(mail).items(), key=_precedence):
@@ -109,6 +114,10 @@ class ListedSenders(Source):
                 of_users[match].append(user)
         of_site = dict.fromkeys(matches_in(self._configured) + matches_in(published.site))
         return {match: frozenset(users) for match, users in of_users.items()} | of_site
+
+
+def _allows(listed: Entries, address: str) -> bool:
+    return bool(listed) and any(listed.get(entry) == "" for entry in entries_for(address))
 
 
 def _precedence(found: tuple[_Match, object]) -> tuple[bool, int, bool, str]:
