@@ -17,6 +17,7 @@ _FIELD_NAME = re.compile(r"(?i)(?<!\S)(?:message-id|from|to|cc|subject):|\b(?:fr
 _NAMED_ADDRESS = re.compile(
     r"(?:^|(?<=\s))(?:[^<>@\s]+\s+)*[^<>@\s]*(?:<|\[mailto:)(\S+?@\S+?)[>\]]"
 )
+_QUOTED_NAME = re.compile(r'"[^"]*"\s*(?=<)')  # which may hold an address too
 _PART = re.compile(r"""[^\s<>",;()“”„]+""")
 _ADDRESS = re.compile(r"[^@]+@[^@]+\.[^@]+")
 
@@ -32,7 +33,7 @@ class Term(NamedTuple):
 def read_term(text: str) -> Term:
     text = storable(decode_field(storable(text, LONGEST_TERM), ""))
     text = _FIELD_NAME.sub(" ", text).strip()
-    parts = _PART.findall(_NAMED_ADDRESS.sub(r" \1 ", text)) or text.split()
+    parts = _PART.findall(_NAMED_ADDRESS.sub(r" \1 ", _QUOTED_NAME.sub(" ", text))) or text.split()
     parts = list(dict.fromkeys(parts))[:MOST_PARTS]
     return Term(
         whole=bare_id(text) or text,

@@ -55,9 +55,14 @@ class SenderLists:
         )
 
     def add(
-        self, kind: Kind, entries: Iterable[str], by: str, networks: Iterable[str] = ()
+        self, kind: Kind, entries: Sequence[str], by: str, networks: Iterable[str] = ()
     ) -> list[Listed]:
         """Add all or none. An entry that is on the other list moves."""
+        if word := next((text for text in entries if text.strip().isalnum()), None):
+            raise SpamdError(
+                f"“{shortened(word, 80)}” is not an address or a domain; "
+                "for a whole top-level domain, write a dot before it"
+            )
         ranges = [_network(text) for text in dict.fromkeys(networks)]
         if ranges and kind == "block":
             raise SpamdError("only an allowed sender can be tied to a network")

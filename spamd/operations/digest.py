@@ -112,7 +112,7 @@ def send_mail(
     mail["Date"] = formatdate(localtime=True)
     mail["Message-ID"] = make_msgid(domain=domain)
     mail["Auto-Submitted"] = "auto-generated"  # RFC 3834: no vacation reply
-    mail.set_content(text, cte="quoted-printable")
+    mail.set_content(text, cte="7bit" if text.isascii() else "quoted-printable")
     dialect = dialect or ("lmtp" if settings.lmtp.listen and not settings.smtp.listen else "smtp")
     sender = "MAIL FROM:<>" if local_part.isascii() else "MAIL FROM:<> SMTPUTF8"  # nothing bounces
 

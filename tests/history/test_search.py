@@ -70,6 +70,7 @@ def test_search_finds_what_a_user_would_tell(finds):
         "jm@bank.example",
         'From: "Müller, Jörg" <jm@bank.example>',
         "From: =?utf-8?q?M=C3=BCller=2C_J=C3=B6rg?= <jm@bank.example>",
+        '"Bank (info@bank.example)"\r\n <jm@bank.example>',
         "Herr Müller [mailto:jm@bank.example]",
         "jm@bank.example office@example.com",
         "from jm@bank.example to <Sales+x@example.com>",

@@ -106,6 +106,7 @@ def test_entries_are_taken_as_people_paste_them_and_move_between_the_lists(host)
     [
         ("a.example, b.example", [], "not one address or domain"),
         ("", [], "not one address or domain"),
+        ("Shop", [], "write a dot before it"),
         ("news@", [], "not one address or domain"),
         ("a\0b.example", [], "not one address or domain"),
         ("192.0.2.1", [], "trust.block_networks"),

@@ -17,6 +17,7 @@ from spamd.filtering.pipeline import Pipeline
 from spamd.history.archivist import Archivist
 from spamd.history.recorder import Recorder
 from spamd.learning.backup import back_up
+from spamd.learning.sender_lists import SenderLists
 from spamd.store.database import revisions
 from tests.support.host import HAM, NEWSLETTERS, SPAM, Host
 
@@ -50,4 +51,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder, Host(Path(folder)) as host:
         teach(host)
         filter_one_message(host.settings)
+        SenderLists(host.settings, host.database).add("block", ["pest.example"], "postmaster")
         save(host, revisions()[-1])

@@ -9,6 +9,7 @@ from sqlalchemy import MetaData, create_engine, func, insert, select
 
 from spamd.history import tables
 from spamd.learning.backup import read_backup, restore
+from spamd.learning.sender_lists import SenderLists
 from spamd.store.database import migrate, revisions
 from spamd.store.ledger import Selection
 from tests.store.make_format import FORMATS
@@ -37,7 +38,8 @@ def copy_to_postgres(file, url, revision):
     target.dispose()
 
 
-def assert_training_is_whole(host):
+def assert_training_is_whole(host, revision):
+    assert len(SenderLists(host.settings, host.database).page()) == (revision >= "0003")
     assert host.totals("sales@example.com") == (2, 0)
     batches = host.teacher.batches(Selection())
     assert [batch.teacher for batch in batches] == ["mistake", "dovecot", "postmaster"]
@@ -58,7 +60,7 @@ def test_database_opens_whole(revision, tmp_path, database_url):
 
     with Host(tmp_path, database_url) as host:
         assert host.totals() == (6, 2)
-        assert_training_is_whole(host)
+        assert_training_is_whole(host, revision)
         with host.database.reading() as connection:
             verdicts = connection.scalar(select(func.count()).select_from(tables.entries))
     assert verdicts == (revision > "0001")
@@ -68,4 +70,4 @@ def test_database_opens_whole(revision, tmp_path, database_url):
 def test_backup_restores_whole(revision, tmp_path):
     with Host(tmp_path) as host, (FORMATS / f"{revision}.backup").open("rb") as file:
         restore(host.database, read_backup(file), overwrite=False)
-        assert_training_is_whole(host)
+        assert_training_is_whole(host, revision)
