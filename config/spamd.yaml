@@ -108,6 +108,15 @@ learning:
   watch_ham: []
   watch_every_seconds: 60
 
+mailboxes:                  # see docs/mailboxes.md
+  root: null                # swept nightly: a folder, or imaps://LOGIN@HOST
+  users_file: null          # these three are for IMAP
+  password_file: null
+  ca_file: null
+  sweep_hour: 3             # local time
+  sample: 15000             # the most lessons of each label from a first sweep or a command
+  nightly_sample: 500       # and from each later night
+
 history:
   keep_days: 30             # 0 keeps no history
   keep_text: suspect        # whose words are kept: none, suspect (spam and unsure), or all

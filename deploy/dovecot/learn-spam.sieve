@@ -1,6 +1,65 @@
-# A message was moved into Junk: it is spam to this user.
-require ["vnd.dovecot.pipe", "copy", "imapsieve", "environment", "variables"];
+# A message was put into a Junk folder, by any name: it is spam to this user.
+require ["vnd.dovecot.pipe", "copy", "imapsieve", "vnd.dovecot.imapsieve", "environment",
+         "variables", "regex", "special-use", "imap4flags"];
 
-if environment :matches "imap.user" "*" {
+# BEGIN the table that `spamd learn` uses
+set "trash" "trash|trash[-_ ]?can|bin|recycle[-_ ]?bin|wastebasket|deleted";
+set "trash" "${trash}|deleted[-_ ]?items|deleted[-_ ]?messages|deleted[-_ ]?mail|expunged";
+set "trash" "${trash}|recoverable[-_ ]?items|papierkorb|gelöscht|gelöschte[-_ ]?elemente";
+set "trash" "${trash}|gelöschte[-_ ]?objekte|gelöschte[-_ ]?nachrichten|mülleimer|corbeille";
+set "trash" "${trash}|Éléments[-_ ]?supprimés|messages[-_ ]?supprimés|papelera|eliminados";
+set "trash" "${trash}|elementos[-_ ]?eliminados|mensajes[-_ ]?eliminados|paperera|cestino";
+set "trash" "${trash}|posta[-_ ]?eliminata|elementi[-_ ]?eliminati|lixeira|lixo|reciclagem";
+set "trash" "${trash}|itens[-_ ]?excluídos|itens[-_ ]?eliminados|prullenbak|prullenmand";
+set "trash" "${trash}|verwijderde[-_ ]?items|papperskorg|papperskorgen|borttaget";
+set "trash" "${trash}|borttagna[-_ ]?objekt|papirkurv|slettet[-_ ]?post";
+set "trash" "${trash}|slettede[-_ ]?elementer|søppelbøtte|roskakori|poistetut|kosz";
+set "trash" "${trash}|elementy[-_ ]?usunięte|koš|odstraněná[-_ ]?pošta|kuka";
+set "trash" "${trash}|törölt[-_ ]?elemek|coș[-_ ]?de[-_ ]?gunoi|elemente[-_ ]?șterse|Çöp";
+set "trash" "${trash}|Çöp[-_ ]?kutusu|silinmiş[-_ ]?Öğeler|Корзина|Удаленные|Удалённые|Кошик";
+set "trash" "${trash}|Видалені|Кошче|Κάδος[-_ ]?απορριμμάτων|Διαγραμμένα|ゴミ箱|ごみ箱|削除済みアイテム";
+set "trash" "${trash}|已删除|已删除邮件|垃圾箱|垃圾桶|废纸篓|刪除的郵件|휴지통|지운[-_ ]?편지함|אשפה|פריטים[-_ ]?שנמחקו";
+set "trash" "${trash}|المهملات|سلة[-_ ]?المهملات|العناصر[-_ ]?المحذوفة|sampah|thùng[-_ ]?rác";
+set "trash" "(^|[./])(${trash})[-_ 0-9()]*([./]|$)";
+set "junk" "junk|junk[-_ ]?mail|junk[-_ ]?e[-_ ]?mail|spam|spam[-_ ]?mail";
+set "junk" "${junk}|spam[-_ ]?e[-_ ]?mail|spambox|bulk|bulk[-_ ]?mail|caught[-_ ]?spam";
+set "junk" "${junk}|probably[-_ ]?spam|spamverdacht|unerwünscht|unerwünschte[-_ ]?werbung";
+set "junk" "${junk}|indésirables|courrier[-_ ]?indésirable|pourriel|pourriels";
+set "junk" "${junk}|correo[-_ ]?no[-_ ]?deseado|no[-_ ]?deseado|correo[-_ ]?basura";
+set "junk" "${junk}|correu[-_ ]?brossa|posta[-_ ]?indesiderata|indesiderata";
+set "junk" "${junk}|lixo[-_ ]?eletrônico|lixo[-_ ]?eletrónico";
+set "junk" "${junk}|e[-_ ]?mail[-_ ]?de[-_ ]?lixo|correio[-_ ]?não[-_ ]?solicitado";
+set "junk" "${junk}|ongewenst|ongewenste[-_ ]?e[-_ ]?mail|ongewenste[-_ ]?berichten";
+set "junk" "${junk}|skräppost|skräp|uønsket|uønsket[-_ ]?mail|uønsket[-_ ]?post";
+set "junk" "${junk}|uønsket[-_ ]?e[-_ ]?post|søppelpost|roskaposti|niechciane";
+set "junk" "${junk}|wiadomości[-_ ]?śmieci|nevyžádaná|nevyžádaná[-_ ]?pošta|levélszemét";
+set "junk" "${junk}|e[-_ ]?mail[-_ ]?nedorit|gereksiz|gereksiz[-_ ]?e[-_ ]?posta";
+set "junk" "${junk}|İstenmeyen|Önemsiz|Спам|Нежелательная[-_ ]?почта|Небажана[-_ ]?пошта";
+set "junk" "${junk}|Нежелана[-_ ]?поща|Ανεπιθύμητα|Ανεπιθύμητη[-_ ]?αλληλογραφία|迷惑メール";
+set "junk" "${junk}|垃圾邮件|垃圾郵件|스팸함|스팸[-_ ]?메일함|정크[-_ ]?메일|דואר[-_ ]?זבל";
+set "junk" "${junk}|البريد[-_ ]?العشوائي|البريد[-_ ]?غير[-_ ]?الهام|thư[-_ ]?rác";
+set "junk" "^(inbox[./])?(${junk})[-_ 0-9()]*([./]|$)";
+set "not_spam" "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)";
+# END
+
+if environment :matches "imap.mailbox" "*" {
+  set :lower "to_name" "${1}";
+  set "to" "${1}";
+}
+if allof (environment "imap.cause" "COPY", environment :matches "vnd.dovecot.mailbox-from" "*") {
+  set :lower "from_name" "${1}";
+  set "from" "${1}";
+  # Tidying up inside Junk says nothing new about what the filter put there.
+  if anyof (specialuse_exists "${from}" "\\Junk", string :regex "${from_name}" "${junk}") {
+    stop;
+  }
+}
+
+if allof (
+  anyof (specialuse_exists "${to}" "\\Junk", string :regex "${to_name}" "${junk}"),
+  not string :regex "${to_name}" ["${not_spam}", "${trash}"],
+  not hasflag ["\\Deleted", "\\Draft"],
+  environment :matches "imap.user" "*"
+) {
   pipe :copy "spamd-learn" ["spam", "${1}"];
 }

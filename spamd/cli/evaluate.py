@@ -13,7 +13,7 @@ import msgspec
 from spamd.cli.evaluation_report import say_report
 from spamd.cli.options import PATH, command, json_option, several, user_option, with_settings
 from spamd.cli.output import say_json, warn
-from spamd.cli.reading import Reading, spam_and_ham, with_progress
+from spamd.cli.reading import Reading, Walk, spam_and_ham, with_progress
 from spamd.errors import SpamdError, how_to_install
 from spamd.evaluation.corpus import Labelled, Sample, by_arrival, read_index, sampled
 from spamd.evaluation.measures import Outcomes
@@ -105,7 +105,9 @@ def evaluate(
     _check_outputs(index, scores, plot)
     feedback = feedback or ("none" if split else "all")
     reading = Reading()
-    with sampled(_mail(index, spam, ham, reading), settings, reading.skip) as found:
+    with sampled(
+        _mail(index, spam_and_ham(spam, ham, settings), reading), settings, reading.skip
+    ) as found:
         reading.finish()
         samples = _in_order(found, shuffle, is_ordered=bool(index))
         trial = run_trial(
@@ -140,15 +142,13 @@ def _check_outputs(index: Path | None, scores: Path | None, plot: Path | None) -
         raise SpamdError(f"--plot needs matplotlib; {how_to_install('plot')}")
 
 
-def _mail(
-    index: Path | None, spam: Sequence[str], ham: Sequence[str], reading: Reading
-) -> Iterator[Labelled]:
+def _mail(index: Path | None, folders: tuple[Walk, Walk], reading: Reading) -> Iterator[Labelled]:
     if index:
         for is_spam, path in with_progress(read_index(index), "reading"):
             for source, raw in reading.messages([read_whole(path)]):
                 yield Labelled(source, is_spam, raw)
         return
-    for label, walk in zip(("spam", "ham"), spam_and_ham(spam, ham), strict=True):
+    for label, walk in zip(("spam", "ham"), folders, strict=True):
         for source, raw in reading.messages(walk, label):
             yield Labelled(source, label == "spam", raw)
 

@@ -4,6 +4,8 @@ A mail user's IMAP move waits for this, so the choice is made before any slow im
 """
 
 import os
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import click
@@ -19,22 +21,34 @@ from spamd.cli.options import (
     user_option,
 )
 from spamd.cli.output import say, say_json, warn
-from spamd.cli.reading import Reading, Walk
+from spamd.cli.reading import Reading, Walk, spam_and_ham
 from spamd.errors import SettingsError, SpamdError
 from spamd.mailboxes.walk import read_messages
 from spamd.protocols.spamc import client
 from spamd.settings.loading import load_settings, salvage_settings
-from spamd.settings.schema import Settings
+from spamd.settings.schema import MailboxSettings, Settings
 from spamd.text import counted
 
 Label = Literal["spam", "ham"] | None  # None forgets
 
+imap_file = partial(click.option, metavar="FILE", type=click.Path(readable=False, path_type=Path))
 queue_option = flag("--queue", help="hand the mail to the daemon and return at once")
 
 
 @command()
 @several("--spam", metavar="[PATH]...", type=PATH, alone="-", help="mail that is spam")
 @several("--ham", metavar="[PATH]...", type=PATH, alone="-", help="mail that is ham")
+@click.option(
+    "--mailboxes",
+    "root",
+    metavar="ROOT",
+    type=PATH,
+    help="every mailbox in a folder, or at imaps://LOGIN@HOST",
+)
+@flag("--dry-run", help="only show what --mailboxes would teach")
+@imap_file("--users-file", help="for IMAP: a user a line, each with or without a password")
+@imap_file("--password-file", help="for IMAP: the password of the URL's login")
+@imap_file("--ca-file", help="for IMAP: the authority to trust, in place of the system's")
 @user_option(help="teach this user's filter, rather than the site's")
 @click.option("--teacher", metavar="NAME", help="for the ledger (default: your login)")
 @queue_option
@@ -42,19 +56,29 @@ queue_option = flag("--queue", help="hand the mail to the daemon and return at o
 def learn(
     spam: tuple[str, ...],
     ham: tuple[str, ...],
+    root: str | None,
+    dry_run: bool,
     user: str | None,
     teacher: str | None,
     queue: bool,
     as_json: bool,
+    **imap_files: Path | None,
 ) -> int:
     """Without a PATH, --spam or --ham reads standard input."""
+    files = {name: file for name, file in imap_files.items() if file}
+    if root is not None:
+        if spam or ham or user or teacher or queue:
+            raise click.UsageError("--mailboxes goes with none of the options for other mail")
+        return _sweep(root, files, dry_run, as_json)
+    if dry_run or files:
+        raise click.UsageError("--dry-run and the files for IMAP go only with --mailboxes")
     if not (spam or ham):
         raise click.UsageError("say what the mail is, with --spam or --ham")
     if (spam + ham).count("-") > 1:
         raise click.UsageError("standard input can be read only once; name a PATH")
     settings = _settings(queue)
     if queue or not _can_write_state(settings):
-        spams, hams = read_messages(spam), read_messages(ham, as_ham=True)
+        spams, hams = spam_and_ham(spam, ham, settings)
         return _hand_over(settings, {"spam": spams, "ham": hams}, user, teacher, as_json)
     from spamd.cli import lessons
 
@@ -75,6 +99,19 @@ def forget(paths: tuple[str, ...], user: str | None, queue: bool, as_json: bool)
     from spamd.cli import lessons
 
     return lessons.forget(settings, walk, user, as_json)
+
+
+def _sweep(root: str, files: dict[str, Path], dry_run: bool, as_json: bool) -> int:
+    settings = _settings(queue=False)
+    if not (dry_run or _can_write_state(settings)):
+        raise SpamdError(f"--mailboxes must write to {settings.state_dir}; run it with sudo")
+    from spamd.cli import sweep
+
+    # The password in the settings is for the server in the settings, and goes to no other.
+    source = settings.mailboxes
+    if root != source.root:
+        source = MailboxSettings(root=root, sample=source.sample)
+    return sweep.learn(settings, replace(source, **files), dry_run, as_json)
 
 
 def _settings(queue: bool) -> Settings:

@@ -26,6 +26,7 @@ from spamd.cli.reading import Reading, Walk, spam_and_ham
 from spamd.filtering.decision import Lacking
 from spamd.learning.lesson import Lesson, Taught, lessons_on
 from spamd.learning.teacher import Listed, Status, open_teacher
+from spamd.mailboxes.walk import Found, lessons_in
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
 from spamd.store.ledger import Batch, Selection
@@ -40,7 +41,7 @@ def learn(
     name: str | None,
     as_json: bool,
 ) -> int:
-    spam, ham = spam_and_ham(spam_paths, ham_paths)
+    spam, ham = spam_and_ham(spam_paths, ham_paths, settings)
     reading = Reading()
     hams = lessons_on(reading.messages(ham, "ham"), False, reading.skip)
     spams = lessons_on(reading.messages(spam, "spam"), True, reading.skip)
@@ -54,15 +55,18 @@ def learn(
         say_json(results | {"skipped": reading.skipped, "database": database.name})
     else:
         say(summary(taught, reading.skipped))
-        say(f"The model has {status.spam:,} spam and {status.ham:,} ham ({database.name}).")
-        if lack := lacking(status, settings):
-            say(lack)
+        say_model(status, database.name, settings)
     return reading.finish()
 
 
 def forget(settings: Settings, walk: Walk, user: str | None, as_json: bool) -> int:
     reading = Reading()
-    lessons = lessons_on(reading.messages(walk, "reading"), False, reading.skip)
+    found = (
+        Found(source, each)
+        for source, raw in reading.messages(walk, "reading")
+        for each in lessons_in(raw, None, settings.our_domains)
+    )
+    lessons = lessons_on(found, False, reading.skip)
     messages = {lesson.identity: lesson.identities for lesson in lessons}
     with open_teacher(settings) as teacher:
         forgotten = teacher.forget(chain(*messages.values()), user=user)
@@ -90,6 +94,12 @@ def summary(taught: Taught, skipped: int) -> str:
         f"Learned {counted(taught.learned, 'message')}, relabelled {taught.relabelled:,}, "
         f"already knew {taught.known:,}, skipped {skipped:,}.{batch}"
     )
+
+
+def say_model(status: Status, database: str, settings: Settings) -> None:
+    say(f"The model has {status.spam:,} spam and {status.ham:,} ham ({database}).")
+    if lack := lacking(status, settings):
+        say(lack)
 
 
 def login() -> str:

@@ -5,7 +5,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +15,9 @@ from spamd.bayes.training import Example, TokenSpool
 from spamd.errors import SpamdError
 from spamd.learning.lesson import unreadable
 from spamd.mail.extract import pack
-from spamd.mail.header import Header, read_top_header, with_line_feeds
 from spamd.mail.identity import identity, original
 from spamd.mail.reading import read_mail
+from spamd.mailboxes.flags import arrival_time, stored_header
 from spamd.mailboxes.walk import Skipped
 from spamd.settings.schema import Settings
 
@@ -92,7 +91,7 @@ def sampled(
                 raw = original(saved)
                 extract = read_mail(raw, settings.trust.authserv_id)
                 key, tokens, packed = identity(raw), tokenizer.tokenize(extract), pack(extract)
-                header = read_top_header(with_line_feeds(raw), with_trace=True)
+                header = stored_header(raw)
             except Exception as error:
                 skip(unreadable(source, error))
                 continue
@@ -105,18 +104,6 @@ def sampled(
 def by_arrival(samples: Sequence[Sample]) -> list[Sample]:
     labels = [sample.is_spam for sample in samples]
     return [samples[n] for n in arrival_order(labels, [sample.arrived for sample in samples])]
-
-
-def arrival_time(header: Header) -> float | None:
-    """Return the time in the newest Received field, which our side wrote, or else in Date."""
-    stamps = [value.rpartition(";")[2] for value in header.values("received")]
-    for stamp in stamps + header.values("date"):
-        try:
-            if parts := parsedate_tz(stamp):
-                return mktime_tz(parts)
-        except (ValueError, OverflowError):
-            continue
-    return None
 
 
 def arrival_order(labels: Sequence[bool], times: Sequence[float | None]) -> list[int]:

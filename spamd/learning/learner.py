@@ -18,6 +18,7 @@ from spamd.errors import SpamdError, describe
 from spamd.learning.lesson import Taught
 from spamd.learning.model import needs_rebuild
 from spamd.learning.queue import Queued, pick_up, take_lessons
+from spamd.learning.sweeping import last_swept, sweep_by_night, sweep_is_due
 from spamd.learning.teacher import DAY, Teacher, open_teacher
 from spamd.learning.watching import last_changes, scan_folders
 from spamd.logs import log
@@ -37,6 +38,7 @@ class Jobs(msgspec.Struct, frozen=True):
     """What a child is to do. It also publishes whatever is missing."""
 
     scan: bool = False
+    sweep: bool = False
     retrain_at: float | None = None  # the time by which lessons expire
     rebuild: bool = False
 
@@ -80,6 +82,7 @@ class Learner:
         self.close()
         self._settings, self._settings_since = settings, time.time()
         self._watched: list[int] | None = None
+        self._swept_at = last_swept(settings)
         self._rest_until = self._scan_at = 0.0
         first_retrain = min(settings.learning.retrain_every_days * DAY, FIRST_RETRAIN_SECONDS)
         self._retrain_at = time.monotonic() + first_retrain
@@ -123,6 +126,7 @@ class Learner:
             return
         jobs = Jobs(
             scan=self._scan_is_due(),
+            sweep=self._sweep_is_due(),
             retrain_at=now if self._retrain_is_due() else None,
             rebuild=self._rebuild_is_due(teacher, state),
         )
@@ -137,6 +141,12 @@ class Learner:
         self._scan_at = time.monotonic() + self._settings.learning.watch_every_seconds
         before, self._watched = self._watched, last_changes(self._settings)
         return bool(self._watched) and self._watched != before
+
+    def _sweep_is_due(self) -> bool:
+        if not sweep_is_due(self._settings.mailboxes, self._swept_at, time.time()):
+            return False
+        self._swept_at = time.time()  # one that fails waits for the next night too
+        return True
 
     def _retrain_is_due(self) -> bool:
         interval = self._settings.learning.retrain_every_days * DAY
@@ -196,6 +206,8 @@ def _work(settings: Settings, jobs: Jobs) -> Report:
         teacher.publisher.publish()
         if jobs.scan:
             report.watched = scan_folders(teacher)
+        if jobs.sweep:
+            sweep_by_night(teacher)
         if jobs.retrain_at:
             report.expired = teacher.retrain(now=jobs.retrain_at, always=False)
         if jobs.rebuild and (model := teacher.update_model(wait=False)):

@@ -16,7 +16,7 @@ from spamd.files import replacing
 from spamd.learning.lesson import WATCHED_FOLDERS, Lesson, Taught, lessons_on
 from spamd.learning.teacher import Teacher
 from spamd.logs import log
-from spamd.mailboxes.walk import Found, Skipped, read_messages
+from spamd.mailboxes.walk import Found, Skipped, read_lessons
 from spamd.settings.schema import Settings
 
 _Seen = dict[str, set[bytes]]  # the messages that each folder held at the last scan
@@ -38,9 +38,11 @@ def scan_folders(teacher: Teacher) -> dict[str, Taught]:
     seen: _Seen = {}
     with suppress(FileNotFoundError, msgspec.DecodeError):
         seen = msgspec.msgpack.decode(file.read_bytes(), type=_Seen)
-    results = {}
+    results, domains = {}, teacher.settings.our_domains
     for label, folders in (("spam", watched.watch_spam), ("ham", watched.watch_ham)):
-        lessons = (lesson for folder in folders for lesson in _arrivals(folder, label, seen))
+        lessons = (
+            lesson for folder in folders for lesson in _arrivals(folder, label, seen, domains)
+        )
         results[label] = teacher.teach(lessons, teacher=WATCHED_FOLDERS)
         for skipped in results[label].skipped:
             _log_skipped(skipped)
@@ -49,11 +51,11 @@ def scan_folders(teacher: Teacher) -> dict[str, Taught]:
     return results
 
 
-def _arrivals(folder: Path, label: str, seen: _Seen) -> Iterator[Lesson]:
+def _arrivals(folder: Path, label: str, seen: _Seen, domains: set[str]) -> Iterator[Lesson]:
     key = f"{label} {folder}"
     before, present = seen.get(key, set()), set()
     try:
-        walk = read_messages([str(folder)], as_ham=label == "ham")
+        walk = read_lessons([str(folder)], is_spam=label == "spam", our_domains=domains)
     except SpamdError as error:
         log.warning("watching_failed", problem=describe(error))
         return

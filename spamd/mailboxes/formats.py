@@ -22,10 +22,7 @@ class Obstacle(NamedTuple):
     remedy: str | None = None
 
 
-_FROM_DOVECOT = (
-    "export the folder as an mbox: doveadm -f pager fetch -u USER 'uid text' mailbox Junk "
-    r"| sed '/^uid: /{N;s/.*\ntext:$/From -/}' > Junk.mbox"
-)
+_FROM_DOVECOT = "read it over IMAP: spamd learn --mailboxes imaps://LOGIN@HOST"
 _FROM_OUTLOOK = "save the mail as .eml or mbox files"
 _OBSTACLES = [
     (rb"CRYPTED\x03\x07", Obstacle("encrypted by Dovecot", _FROM_DOVECOT)),

@@ -1,33 +1,34 @@
 """Find the messages under the paths that a user names, in a fixed order, changing nothing.
 
-A file or folder that cannot be read is reported as Skipped, and the walk goes on.
+A file or folder that cannot be read is reported as Skipped, and the walk goes on. So is mail that
+must not get the label for which it is read, such as Junk or deleted mail among ham.
 """
 
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from spamd.errors import SpamdError
+from spamd.mail.header import BOM
 from spamd.mailboxes import formats, mbox
+from spamd.mailboxes.flags import Flags, MaildirFlags, header_flags, objection
+from spamd.mailboxes.reports import read_report
+from spamd.mailboxes.roles import Role, role_of
 
 STANDARD_INPUT = "-"
 MAX_EXPANSION = 200  # mail compresses some five times
 
-_MBOX_SUFFIX = re.compile(r"(?:\.mbo?x)?(?:\.(?:gz|bz2|xz|zst))?\Z")
+_MBOX_SUFFIX = re.compile(r"(?:\.(?:mbo?x|sbd))?(?:\.(?:gz|bz2|xz|zst))?\Z")
 _BOOKKEEPING = re.compile(
     r"dovecot(?:-[a-z]+[\w.-]*|\.(?:index|list|mailbox|map|sieve|svbin)[\w.-]*)(?<!\.eml)(?<!\.txt)"
     r"|courier(?:imap|pop)\w*|cyrus\.(?:index|cache|header|squat|annotations|expunge)"
     r"|subscriptions|maildirsize|maildirfolder|msgFilterRules\.dat|.*\.msf"
-)
-_NOT_HAM = re.compile(
-    r"junk(?: e-?mail| mail)?|spam|bulk mail|trash|bin|drafts?"
-    r"|deleted(?: items| messages)?|sent(?:[ -](?:items|messages|mail))?",
-    re.IGNORECASE,
 )
 _TOO_LARGE = f"holds a message above {mbox.MAX_MESSAGE_BYTES >> 20} MiB, or expands beyond reason"
 
@@ -42,14 +43,79 @@ class Skipped(NamedTuple):
     source: str
     reason: str
     remedy: str | None = None
+    is_folder: bool = False
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.reason}; {self.remedy}" if self.remedy else self.reason
 
 
-def read_messages(paths: Iterable[str], *, as_ham: bool = False) -> Iterator[Found | Skipped]:
-    """Every message at or below the paths. `as_ham` leaves out Junk, Trash, Drafts and Sent."""
+def read_messages(paths: Iterable[str]) -> Iterator[Found | Skipped]:
+    """Return every message at or below the paths."""
+    return _read_paths(paths, None)
+
+
+def read_lessons(
+    paths: Iterable[str], *, is_spam: bool, our_domains: Collection[str] = ()
+) -> Iterator[Found | Skipped]:
+    """Return the messages that may get this label, and for a user's report, what it reports."""
+    return _read_paths(paths, _Label(is_spam, our_domains))
+
+
+def reported(
+    found: Found, is_spam: bool, our_domains: Collection[str], *, is_alone: bool = False
+) -> list[Found | Skipped]:
+    """Return the messages that a user's report holds, or for any other mail, itself.
+
+    A report that says the opposite of its label is left out, unless it was named alone.
+    """
+    report = None
+    with suppress(Exception):  # whoever reads the message next meets the same fault, and names it
+        report = read_report(found.raw, our_domains)
+    # A colleague's forward in an inbox is good mail, whatever is attached to it.
+    if report is None or (not is_spam and report.says_spam is None):
+        return [found]
+    if report.says_spam == (not is_spam) and not is_alone:
+        return [Skipped(found.source, f"a user's report of {'ham' if is_spam else 'spam'}")]
+    if not report.originals:
+        remedy = "have it forwarded as an attachment, in .eml format"
+        return [Skipped(found.source, "a report without the original message", remedy)]
+    return [Found(f"{found.source}#{n}", raw) for n, raw in enumerate(report.originals, 1)]
+
+
+def lessons_in(raw: bytes, is_spam: bool | None, our_domains: Collection[str]) -> list[bytes]:
+    """Return the messages that teaching this one teaches, or with None, that forgetting it does."""
+    items = reported(Found("", raw), is_spam is not False, our_domains, is_alone=True)
+    found = [item.raw for item in items if isinstance(item, Found)]
+    return list(dict.fromkeys([raw, *found])) if is_spam is None else found
+
+
+class _Label(NamedTuple):
+    """The label that mail is read for, and the checks that go with it."""
+
+    is_spam: bool
+    our_domains: Collection[str]
+
+    def check(
+        self, items: Iterable[Found | Skipped], flags: Flags | None, *, is_alone: bool = False
+    ) -> Iterator[Found | Skipped]:
+        """Without `flags`, each message has its own in its header."""
+        for item in items:
+            if isinstance(item, Skipped):
+                yield item
+                continue
+            own = header_flags(item.raw) if flags is None else flags
+            if reason := objection(own, is_spam=self.is_spam):
+                yield Skipped(item.source, reason)
+            else:
+                yield from reported(item, self.is_spam, self.our_domains, is_alone=is_alone)
+
+
+def _read_paths(paths: Iterable[str], label: _Label | None) -> Iterator[Found | Skipped]:
     paths = [os.fspath(path) for path in paths]
     for path in paths:
         _check(path)
-    return chain.from_iterable(_read_path(path, as_ham) for path in paths)
+    return chain.from_iterable(_read_path(path, label) for path in paths)
 
 
 def read_whole(path: Path) -> Found | Skipped:
@@ -57,7 +123,7 @@ def read_whole(path: Path) -> Found | Skipped:
     try:
         return Found(str(path), path.read_bytes())
     except OSError as error:
-        return _unreadable(str(path), error)
+        return unreadable(str(path), error)
 
 
 def _check(path: str) -> None:
@@ -73,16 +139,25 @@ def _check(path: str) -> None:
         ) from error
 
 
-def _read_path(path: str, as_ham: bool) -> Iterator[Found | Skipped]:
+def _read_path(path: str, label: _Label | None) -> Iterator[Found | Skipped]:
+    flags = None
     if path == STANDARD_INPUT:
-        yield from read_stream(path, cast(BufferedReader, sys.stdin.buffer))
+        items = read_stream(path, cast(BufferedReader, sys.stdin.buffer))
     elif Path(path).is_dir():
-        yield from _read_tree(path, as_ham)
+        yield from _read_tree(path, label)
+        return
     else:
-        yield from _read_file(path, single=_holds_single_messages(Path(path).parent))
+        maildir = _maildir_flags(Path(path).parent)
+        items = _read_file(path, single=bool(maildir))
+        flags = maildir.of(path) if maildir else None
+    for item in items:
+        # Whoever hands us one message has labelled it, whatever its header claims.
+        is_alone = flags is None and item.source == path
+        own = Flags.NONE if is_alone else flags
+        yield from label.check([item], own, is_alone=is_alone) if label else [item]
 
 
-def _read_tree(root: str, as_ham: bool) -> Iterator[Found | Skipped]:
+def _read_tree(root: str, label: _Label | None) -> Iterator[Found | Skipped]:
     pending = [root]
     seen = set()  # symbolic links can lead in circles
     while pending:
@@ -94,23 +169,51 @@ def _read_tree(root: str, as_ham: bool) -> Iterator[Found | Skipped]:
             seen.add((status.st_dev, status.st_ino))
             entries = sorted(os.scandir(name), key=_order)
         except OSError as error:
-            yield _unreadable(name, error)
+            yield unreadable(name, error, is_folder=True)
             continue
-        is_maildir = _is_maildir(name)
-        single = _holds_single_messages(folder)
+        in_maildir, maildir = is_maildir(name), _maildir_flags(folder)
+        is_ham = label and not label.is_spam and not maildir
         subfolders = []
         for entry in entries:
-            if _is_passed_over(entry, is_maildir):
+            if _is_passed_over(entry, in_maildir):
                 continue
-            if as_ham and _is_not_ham(entry):
-                yield Skipped(entry.path, "Junk, Trash, Drafts or Sent", "name it to learn it")
+            obstacle = None if _is_folder(entry) else _why_not_mail(entry, in_maildir)
+            if obstacle:
+                yield Skipped(entry.path, *obstacle)
+            elif is_ham and (role := _role(entry)) is not Role.KEPT:
+                yield Skipped(entry.path, role.value, "name it to learn it", is_folder=True)
             elif _is_folder(entry):
                 subfolders.append(entry.path)
-            elif obstacle := _why_not_mail(entry, is_maildir):
-                yield Skipped(entry.path, *obstacle)
             else:
-                yield from _read_listed_file(entry.path, single)
+                items = read_file(entry.path, single=bool(maildir))
+                flags = maildir.of(entry.name) if maildir and label else None
+                yield from label.check(items, flags) if label else items
         pending += reversed(subfolders)
+
+
+def levels_of(name: str) -> list[str]:
+    """Split the name of a folder or an mbox. Maildir++ writes `Junk/Old` as `.Junk.Old`."""
+    return [level for level in _MBOX_SUFFIX.sub("", name).split(".") if level]
+
+
+def role_of_mbox(path: str, levels: list[str]) -> Role:
+    """Google Takeout's one mbox has Spam and Trash in its name, but labels every message."""
+    role = role_of(levels)
+    with suppress(OSError):
+        if role is Role.UNCLEAR and b"\nX-Gmail-Labels:" in first_block(path):
+            return Role.KEPT
+    return role
+
+
+def first_block(path: str) -> bytes:
+    """Return the start of a file, expanded if it is compressed."""
+    with Path(path).open("rb") as file, suppress(*formats.DAMAGE):
+        return formats.read_blocks(file)[0].removeprefix(BOM)
+    return b""
+
+
+def is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(name))
 
 
 def _order(entry: os.DirEntry[str]) -> str:
@@ -118,14 +221,16 @@ def _order(entry: os.DirEntry[str]) -> str:
     return entry.name.zfill(12) if entry.name.isdigit() else entry.name
 
 
-def _is_maildir(folder: str) -> bool:
+def is_maildir(folder: str) -> bool:
     cur, new, tmp = (os.path.isdir(f"{folder}/{name}") for name in ("cur", "new", "tmp"))  # noqa: PTH112
     return cur or (new and tmp)
 
 
-def _holds_single_messages(folder: Path) -> bool:
+def _maildir_flags(folder: Path) -> MaildirFlags | None:
+    """Return None unless this is a Maildir's `cur` or `new`, where each file is one message."""
     folder = folder.absolute()
-    return folder.name in ("cur", "new") and _is_maildir(str(folder.parent))
+    is_part = folder.name in ("cur", "new") and is_maildir(str(folder.parent))
+    return MaildirFlags(folder.parent) if is_part else None
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -138,29 +243,30 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 def _is_passed_over(entry: os.DirEntry[str], in_maildir: bool) -> bool:
     """Hidden files, MH's deleted mail and a Maildir's own files: nobody means these."""
     if entry.name.startswith((".", ",")):
-        return not _is_maildir(entry.path)
-    return in_maildir and (
-        entry.name in ("tmp", "sieve") or bool(_BOOKKEEPING.fullmatch(entry.name))
-    )
+        return not is_maildir(entry.path)
+    return in_maildir and (entry.name in ("tmp", "sieve") or is_bookkeeping(entry.name))
 
 
-def _is_not_ham(entry: os.DirEntry[str]) -> bool:
-    if _is_folder(entry):  # Maildir++ writes the folder Junk/Old as .Junk.Old
-        return any(map(_NOT_HAM.fullmatch, entry.name.split(".")))
-    return bool(_NOT_HAM.fullmatch(_MBOX_SUFFIX.sub("", entry.name)))
+def _role(entry: os.DirEntry[str]) -> Role:
+    if _is_folder(entry):
+        return role_of(levels_of(entry.name))
+    name = _MBOX_SUFFIX.sub("", entry.name)
+    if "." in name and not name.upper().startswith("INBOX."):  # a message, such as `draft.eml`
+        return Role.KEPT
+    return role_of_mbox(entry.path, levels_of(name))
 
 
 def _why_not_mail(entry: os.DirEntry[str], in_maildir: bool) -> formats.Obstacle | None:
     if not (os.path.isfile(entry) if entry.is_symlink() else entry.is_file()):  # noqa: PTH113
         return formats.Obstacle("not a regular file")
-    if _BOOKKEEPING.fullmatch(entry.name):
+    if is_bookkeeping(entry.name):
         return formats.Obstacle("an index file, not mail")
     if in_maildir:
         return formats.Obstacle("in a Maildir but outside cur and new", "name it to read it")
     return None
 
 
-def _read_listed_file(path: str, single: bool) -> Iterable[Found | Skipped]:
+def read_file(path: str, *, single: bool) -> Iterable[Found | Skipped]:
     """Read a small file of one message without a file object, which saves 9% of `check`."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -169,7 +275,7 @@ def _read_listed_file(path: str, single: bool) -> Iterable[Found | Skipped]:
         finally:
             os.close(descriptor)
     except OSError as error:
-        return [_unreadable(path, error)]
+        return [unreadable(path, error)]
     is_whole = len(data) < formats.BLOCK_BYTES and formats.is_surely_mail(data)
     if is_whole and (single or not mbox.may_be_mailbox(data)):
         return [Found(path, data)]
@@ -181,7 +287,7 @@ def _read_file(path: str, single: bool) -> Iterator[Found | Skipped]:
         with Path(path).open("rb") as file:
             yield from read_stream(path, file, single, os.fstat(file.fileno()).st_size)
     except OSError as error:
-        yield _unreadable(path, error)
+        yield unreadable(path, error)
 
 
 def read_stream(
@@ -201,7 +307,7 @@ def read_stream(
     except mbox.TooLargeError:
         yield Skipped(source, _TOO_LARGE)
     except (*formats.DAMAGE, OSError) as error:
-        yield _unreadable(source, error)
+        yield unreadable(source, error)
 
 
 def _at_most(limit: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -221,11 +327,16 @@ def _numbered(source: str, messages: Iterator[bytes]) -> Iterator[Found]:
         yield Found(f"{source}:{number}", raw)
 
 
-def _unreadable(source: str, error: Exception) -> Skipped:
+def unreadable(source: str, error: Exception, *, is_folder: bool = False) -> Skipped:
+    remedy = None
     if isinstance(error, FileNotFoundError):
-        return Skipped(source, "moved or deleted meanwhile", "run the command again")
-    if isinstance(error, PermissionError):
-        return Skipped(source, "permission denied", "run the command as a user who may read it")
-    if isinstance(error, OSError) and error.strerror:
-        return Skipped(source, error.strerror.lower())
-    return Skipped(source, "compressed, but damaged or cut short")
+        reason, remedy = "moved or deleted meanwhile", "run the command again"
+    elif isinstance(error, PermissionError):
+        reason, remedy = "permission denied", "run the command as a user who may read it"
+    elif isinstance(error, OSError) and error.strerror:
+        reason = error.strerror.lower()
+    elif isinstance(error, SpamdError):
+        reason = str(error)
+    else:
+        reason = "compressed, but damaged or cut short"
+    return Skipped(source, reason, remedy, is_folder)

@@ -265,6 +265,20 @@ class LearningSettings(Section, frozen=True):
     watch_every_seconds: Seconds = 60
 
 
+class MailboxSettings(Section, frozen=True):
+    root: str | None = None
+    users_file: Path | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    sweep_hour: Annotated[int, Meta(ge=0, le=23, description="an hour from 0 to 23")] = 3
+    sample: Positive = 15_000
+    nightly_sample: Positive = 500
+
+    @property
+    def is_imap(self) -> bool:
+        return (self.root or "").lower().startswith(("imap://", "imaps://"))
+
+
 class HistorySettings(Section, frozen=True):
     keep_days: Days = 30
     keep_text: Literal["none", "suspect", "all"] = "suspect"
@@ -292,6 +306,7 @@ class Settings(Section, frozen=True):
     limits: LimitSettings = LimitSettings()
     quarantine: QuarantineSettings = QuarantineSettings()
     learning: LearningSettings = LearningSettings()
+    mailboxes: MailboxSettings = MailboxSettings()
     history: HistorySettings = HistorySettings()
 
     def __post_init__(self) -> None:
@@ -304,6 +319,12 @@ class Settings(Section, frozen=True):
                 )
         if self.local.listen and not self.local.listen.path:
             raise Conflict("local.listen", "must be a Unix socket; write unix:PATH")
+
+    @property
+    def our_domains(self) -> set[str]:
+        return {
+            name.lower().rstrip(".") for name in self.identity.domains + self.users.local_domains
+        }
 
     @property
     def local_socket(self) -> Address:

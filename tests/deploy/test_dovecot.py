@@ -92,9 +92,20 @@ def test_move_to_junk_changes_the_next_verdict_and_a_move_back_reverses_it(serve
     assert lessons(server, "sales") == (0, 1)
 
 
+def test_junk_teaches_under_any_of_its_names(server, dovecot):
+    names = ["Junk-E-Mail", "Courrier ind&AOk-sirable", "spam/2025"]
+    for number, name in enumerate(["Lists/Spam", "Junk/Not spam", "Archive", *names]):
+        deliver(server, sample.ham(140 + number), "billing")
+        dovecot.move("billing", "INBOX", name)
+    dovecot.move("billing", names[0], "Archive")
+
+    wait_until(lambda: lessons(server, "billing")[1] == 1, "the rescue")
+    assert lessons(server, "billing") == (2, 1)
+
+
 def test_throwing_junk_away_teaches_nothing_but_archiving_it_does(server, dovecot):
     bins = ["Trash", "Deleted Items", "deleted messages", "Trash/2025", "Junk/Old", "Wastebasket"]
-    bins += ["Gel&APY-schte Elemente"]
+    bins += ["Gel&APY-schte Elemente", "Old/Papelera", "Spamverdacht", "Sent", "Maybe spam"]
     for number in range(len(bins) + 2):
         assert lands_in(server, dovecot, sample.spam(110 + number), "support") == "Junk"
     for target in [*bins, "Archive", "Binders"]:

@@ -1,13 +1,7 @@
 import pytest
 
-from spamd.evaluation import corpus
 from spamd.evaluation.corpus import arrival_order
-from spamd.mail.header import read_top_header
-
-
-def arrival_time(raw):
-    return corpus.arrival_time(read_top_header(raw, with_trace=True))
-
+from spamd.mailboxes.flags import arrival_time, stored_header
 
 NOON = 1_700_049_600  # 15 November 2023, in UTC
 SPAM, HAM = True, False
@@ -30,7 +24,10 @@ SPAM, HAM = True, False
     ],
 )
 def test_own_server_is_believed_before_the_sender(header, expected):
-    assert arrival_time(f"{header}\n\nDate: 1 Jan 2001 00:00 +0000\n".encode()) == expected
+    assert (
+        arrival_time(stored_header(f"{header}\n\nDate: 1 Jan 2001 00:00 +0000\n".encode()))
+        == expected
+    )
 
 
 def test_dated_mail_comes_in_order_of_time():

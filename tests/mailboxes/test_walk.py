@@ -14,7 +14,7 @@ import zstandard
 
 from spamd.errors import SpamdError
 from spamd.mailboxes import mbox
-from spamd.mailboxes.walk import Found, Skipped, read_messages
+from spamd.mailboxes.walk import Found, Skipped, read_lessons, read_messages
 
 MAIL = b"From: a@example.com\nSubject: hi\n\n" + b"Some text.\n" * 50
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard.compress]
@@ -26,9 +26,9 @@ def write(root: Path, files: dict[str, bytes]) -> None:
         (root / name).write_bytes(content)
 
 
-def walk(root: Path, **options) -> tuple[list[str], dict[str, str]]:
+def walk(root: Path, as_ham: bool = False) -> tuple[list[str], dict[str, str]]:
     """The names found, and the reason for each name skipped."""
-    items = list(read_messages([str(root)], **options))
+    items = list(read_lessons([str(root)], is_spam=False) if as_ham else read_messages([str(root)]))
     found = [os.path.relpath(item.source, root) for item in items if isinstance(item, Found)]
     skipped = {
         os.path.relpath(item.source, root): item.reason
@@ -117,9 +117,9 @@ def test_damaged_files_and_bombs_do_not_stop_the_folder(tmp_path, monkeypatch, c
 @pytest.mark.parametrize(
     ("content", "reason", "remedy"),
     [
-        (b"CRYPTED\x03\x07\x02", "encrypted", "doveadm"),
-        (b"Dovecot-LZ4\r\x2a\x9b\xc5\0\1\0\0", "lz4", "doveadm"),
-        (b"2 M1e C677b9b10\n\x01\x02N 000000000000004F\n" + MAIL, "dbox", "doveadm"),
+        (b"CRYPTED\x03\x07\x02", "encrypted", "IMAP"),
+        (b"Dovecot-LZ4\r\x2a\x9b\xc5\0\1\0\0", "lz4", "IMAP"),
+        (b"2 M1e C677b9b10\n\x01\x02N 000000000000004F\n" + MAIL, "dbox", "IMAP"),
         (b"-----BEGIN PGP MESSAGE-----\n", "encrypted", "decrypt"),
         (b"\x89PNG\r\n\x1a\n", "picture", ""),
         (gzip.compress(b"mail/".ljust(257, b"\0") + b"ustar\0", mtime=0), "archive", "unpack"),

@@ -11,7 +11,7 @@ from spamd.files import shipped
 from tests.support.mail_user import NOBODY, public_folder
 from tests.support.programs import free_port, is_listening, require, require_root, wait_until
 
-USERS = ("office", "sales", "support", "accounts", "press", "legal", "travel")
+USERS = ("office", "sales", "support", "accounts", "press", "legal", "travel", "billing")
 SMALL_MAILBOX = "stores"  # holds one message
 _SETTINGS = """
 base_dir = {folder}/run

@@ -1,0 +1,123 @@
+"""Finding mailboxes on disk, and choosing from them."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from spamd.mailboxes import survey
+from spamd.mailboxes.disk import DiskStore
+from spamd.mailboxes.folders import Folder
+from spamd.mailboxes.roles import Role
+from spamd.mailboxes.survey import Survey
+from tests.support.mailboxes import store
+from tests.support.programs import require_root
+
+MAIL = b"Subject: hi\n\nText\n"
+POSTMARK = b"From - Mon Mar  3 09:00:00 2025\n"
+
+
+def folders(root):
+    found = DiskStore(str(root)).folders()
+    return {(f.user, f.name, f.role) if isinstance(f, Folder) else f.reason for f in found}
+
+
+@pytest.mark.parametrize(
+    ("mailbox", "root", "user"),
+    [
+        ("example.com/kim/Maildir", "", "kim@example.com"),
+        ("example.com/kim", "", "kim@example.com"),
+        ("example.com/kim/Maildir", "example.com", "kim@example.com"),
+        ("example.com/kim/Maildir", "example.com/kim/Maildir", "kim@example.com"),
+        ("example.com/mail/Maildir", "", "mail@example.com"),
+        ("example.com/k/i/m/kim-2024.01.02.03.04.05/Maildir", "", "kim@example.com"),
+        ("kim@example.com/mail", "", "kim@example.com"),
+        ("home/kim/.maildir", "home", "kim"),
+    ],
+)
+def test_user_is_named_after_the_path(tmp_path, mailbox, root, user):
+    store(tmp_path / mailbox, "INBOX.Junk-E-Mail", [])
+
+    assert folders(tmp_path / root) == {
+        (user, "INBOX", Role.KEPT),
+        (user, "INBOX/Junk-E-Mail", Role.JUNK),
+    }
+
+
+def test_mboxes_nested_maildirs_and_mdbox_are_all_recognised(tmp_path):
+    for name in ("ann", "bo/mail/Junk", "cy/Inbox", "cy/Inbox.sbd/Trash"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(POSTMARK + MAIL)
+    for name in ("di/Maildir/INBOX", "di/Maildir/Spam"):
+        store(tmp_path / name, "", [])
+    for name in ("ed/mdbox/mailboxes", "ed/mdbox/storage"):
+        (tmp_path / name).mkdir(parents=True)
+
+    assert folders(tmp_path) == {
+        ("ann", "INBOX", Role.KEPT),
+        ("bo", "Junk", Role.JUNK),
+        ("cy", "Inbox", Role.KEPT),
+        ("cy", "Inbox/Trash", Role.TRASH),
+        ("di", "INBOX", Role.KEPT),
+        ("di", "Spam", Role.JUNK),
+        "in the mail server's own format",
+    }
+
+
+def test_user_cannot_link_anothers_mail_into_their_junk(tmp_path):
+    require_root("file of another owner")
+    [private] = store(tmp_path / "zoe", "", [MAIL])
+    store(tmp_path / "ann", "Junk", [])
+    links = {"ann/.Spam": tmp_path / "zoe", "ann/.Junk/cur/1:2,S": private}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+        os.lchown(tmp_path / link, 4321, 4321)
+    (tmp_path / "zz-alias").symlink_to(tmp_path / "zoe")
+
+    [chosen] = Survey({}, 10).choose(DiskStore(str(tmp_path)).folders())
+
+    assert (chosen.tally.folder.user, chosen.role) == ("zoe", Role.KEPT)
+
+
+def test_sample_is_recent_balanced_and_not_one_users(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "BALANCED_FROM", 5)
+    store(tmp_path / "busy", "", [MAIL] * 200, arrived=3e9)
+    for number in range(11):
+        store(tmp_path / f"user{number}", "", [MAIL] * 3, arrived=2e9)
+        store(tmp_path / f"user{number}", "", [MAIL] * 3, arrived=1e9)
+    store(tmp_path / "user0", "Junk", [MAIL] * 10)
+    going = Survey({}, 1000)
+
+    sample = going.choose(DiskStore(str(tmp_path)).folders())
+
+    ham = Counter(each.entry.arrived for each in sample if each.role is Role.KEPT)
+    assert ham == {3e9: 8, 2e9: 22}
+    assert sum(tally.left_out[survey.NOT_SAMPLED] for tally in going.tallies) == 266 - 30
+
+
+def test_takeout_is_sorted_by_its_labels(tmp_path):
+    labels = ["Inbox,Opened", "Inbox,Unread", "Spam,Unread", "Trash,Opened", "Sent"]
+    messages = (f"X-Gmail-Labels: {each}\nSubject: {each}\n\nText\n\n".encode() for each in labels)
+    (tmp_path / "All mail Including Spam and Trash.mbox").write_bytes(
+        b"".join(POSTMARK + message for message in messages)
+    )
+    going = Survey({}, 10)
+
+    read = going.read(going.choose(DiskStore(str(tmp_path)).folders()))
+
+    assert {(chosen.role, found.raw.split()[8]) for chosen, found in read} == {
+        (Role.KEPT, b"Inbox,Opened"),
+        (Role.JUNK, b"Spam,Unread"),
+        (Role.SENT, b"Sent"),
+    }
+
+
+def test_message_that_moves_before_it_is_read_is_new_again_next_time(tmp_path):
+    moving, _ = store(tmp_path / "kim", "", [MAIL, MAIL])
+    first = Survey({}, 10)
+    sample = first.choose(DiskStore(str(tmp_path)).folders())
+    moving.rename(f"{moving}R")
+
+    assert len(list(first.read(sample))) == 1
+    [again] = Survey(first.bookmarks(), 10).choose(DiskStore(str(tmp_path)).folders())
+    assert again.entry.handle == f"{moving}R"
