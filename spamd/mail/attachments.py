@@ -156,6 +156,7 @@ def _parse_pdf(data: bytes) -> tuple[str, list[str]]:
 
 def _limit_memory(more: int) -> None:
     """Let this process grow by so many bytes only: a small PDF can unpack to gigabytes."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the library aborts, and a dump holds mail
     with suppress(OSError, ValueError):  # a lower limit is in force already
         pages = int(Path("/proc/self/statm").read_text().split()[0])
         limit = pages * resource.getpagesize() + more

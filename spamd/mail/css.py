@@ -1,217 +1,426 @@
-"""Find the stretches of an HTML page that its styles keep from the reader.
+"""Work out what CSS does to the legibility of text: declarations, colours and style sheets.
 
-Only the elements that might hide something are followed. In doubt, text counts as visible.
+Only the properties that can hide, shrink, recolour, move or reverse text are read. A value that is
+not understood counts as one that shows the text, so a sender gains nothing by confusing us.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from itertools import compress, count
-from typing import NamedTuple
+from collections.abc import Iterable
+from colorsys import hls_to_rgb
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
 
-MAX_DEPTH = 512  # where browsers stop nesting
-_MAX_HIDING_RULES = 50
-_MAX_STYLE_CHARS = 4096
-_MAX_SHEET_CHARS = 256 * 1024
+import webcolors
+from msgspec import Struct
 
-# Ways to be hidden, as bits. A child can undo all but the first.
-REMOVED, INVISIBLE, TINY, PALE = 1, 2, 4, 8
+DEFAULT_FONT_PIXELS = 16.0
+UNKNOWN = "?"
+_FAINT = 0.05  # opacity, or a factor of scale
+_FAR_PIXELS = 900  # `-999px` is the usual way off the page
+MAX_SHEET_CHARS = 256 * 1024
+_MAX_NESTING = 10
+_MAX_MEDIA_CHARS = 500
+MAX_DECLARATIONS = 100
 
-WHITE = r"(?:white|\#f[a-f]f[a-f]f[a-f]|\#fff|ffffff|rgb\(255,\ ?255,\ ?255\))(?!\w)"
-_IS_WHITE = re.compile(WHITE)
-_ZERO = re.compile(r"(?:0++\.?0*+|\.0++)[a-z%]*+")
-_SIZE = re.compile(r"(\d{0,4}\.?\d{1,4})(px|pt|r?em|%|)")
-_FAR_AWAY = re.compile(r"-\d{4}")
-_ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
-_STYLE_SHEET = re.compile(r"<(?:style|STYLE)[^<>]*+>([^<]*+(?:<!--[^<]*+)?)")
-_SHEET_PIECE = re.compile(r"([^{}]*+)([{}]|\Z)")
-_SIMPLE_SELECTOR = re.compile(r"\s*+(?:<!--\s*+)?\w*+([.#][\w-]++)\s*+")
-_SHEET_PROPERTIES = frozenset({"display", "visibility", "opacity", "font-size", "color"})
-
-Style = dict[str, str]
+Declarations = tuple[tuple[str, str, bool], ...]
+"""Each with its property, its value and whether it is `!important`."""
+Colour = tuple[float, float, float, float]
+"""Red, green and blue up to 255, and opacity up to 1."""
 
 
-class Effect(NamedTuple):
-    hides: int
-    undoes: int
+class Look(Struct, frozen=True):
+    """What an element's declarations do."""
+
+    inherited: dict[str, Any]
+    """The keys of PAGE that it sets for its text and its descendants."""
+    font_scale: float | None = None
+    flow: str | None = None
+    """Is "breaks" if it ends a line though its tag would not, and "joins" for the opposite."""
+    overrides_direction: bool = False
 
 
-_EMPTY_ELEMENTS = frozenset(
-    {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
-)
-# Elements whose end tag may be left out, and the start tags that then end them.
-_ENDED_BY = {
-    "p": {"p", "div", "table", "ul", "ol", "center", "blockquote", "h1", "h2", "h3", "h4", "hr"},
-    "li": {"li"},
-    "td": {"td", "th", "tr"},
-    "th": {"td", "th", "tr"},
-    "tr": {"tr"},
+PAGE: dict[str, Any] = {
+    "colour": (0, 0, 0, 1),  # None if unknown, and so is the backdrop
+    "backdrop": (255, 255, 255, 1),
+    "inline_backdrop": False,  # is not painted behind the blocks within
+    "outlined": False,  # drawn in more than its colour
+    "font_size": DEFAULT_FONT_PIXELS,
+    "magnified": False,
+    "removed": False,  # takes up no room, and no descendant can undo it
+    "faded": False,  # takes up room, and no descendant can undo it
+    "invisible": False,
+    "outside": False,  # of the page, or of a box that cuts it off
+    "indented": False,  # off the page
+    "right_to_left": False,
 }
 
-_WHITE_TEXT = re.compile(rf"""color(?<![\w-]color)\s*+[:=]["'\s]*+{WHITE}""")
-_BACKDROP = re.compile(
-    rf"""b(?:gcolor|ackground(?:-color|-image)?)\s*+[:=]["'\s]*+(?!{WHITE}|none|transparent)"""
+_OFFSETS = ("left", "right", "top", "margin-left", "margin-top")
+_OVERFLOWS = ("overflow", "overflow-x", "overflow-y")
+_SIZES = ("height", "max-height", "width", "max-width")
+# These may show or move the text in ways that we do not follow.
+_UNFOLLOWED = ("all", "animation", "animation-name")
+_OUTLINES = ("text-shadow", "-webkit-text-stroke", "-webkit-text-stroke-width", "mix-blend-mode")
+_MOVERS = ("transform", "float")
+_MAGNIFIERS = ("zoom", "font-size-adjust")
+_PROPERTIES = {
+    *("display", "visibility", "content-visibility", "opacity", "filter", "font-size", "color"),
+    *("background-color", "background-image", "background-clip", "-webkit-text-fill-color"),
+    *("overflow", "overflow-x", "overflow-y", "min-height", "min-width", "position", "clip"),
+    *("clip-path", "transform", "text-indent", "direction", "unicode-bidi", "box-shadow"),
+    *(*_OFFSETS, *_SIZES, *_UNFOLLOWED, *_OUTLINES, *_MAGNIFIERS, "float"),
+}
+_PLACING = {
+    "wide-padding",
+    "position",
+    "margin-left",
+    "margin-top",
+    "transform",
+    "text-indent",
+    *_OVERFLOWS,
+}
+_FADING = {"opacity", "filter", "transform", "clip-path"}
+_ANYTHING = (("all", UNKNOWN, True),)
+_ALIASES = {"-webkit-background-clip": "background-clip"}
+
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_NOISE = re.compile(rf"""{_COMMENT}|{_STRING}|url\([^)"']*+\)""", re.DOTALL)
+_HIDES_SEMICOLON = re.compile(r"[{\[]|\([^();]*+(?:\([^();]*+\)[^();]*+)*+(?:;|\([^();]*+[(;])|\\;")
+_NEEDS_CARE = re.compile(r"""[/\\{\[("']""")
+_MAY_MATTER = re.compile(r";\s*+((?!bor|line|font-[fw]|text-[ad]|mso|vert)[^;]{1,300})")
+_ESCAPE = re.compile(r"\\(?:0{0,4}([46][1-9a-f]|[57][0-9a])[ \t\n]?|([g-z-]))")
+_VALUES = re.compile(r"(?:[^\s(]++|\([^()]*+\)|\()++")
+_NUMBER = r"[+-]?(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})"
+_LENGTH = re.compile(rf"({_NUMBER})([a-z%]*)")
+_PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "rem": 16}
+_PIXELS_ROUGHLY = _PIXELS | {"em": 16, "ex": 8, "ch": 8, "%": 4, "vw": 10, "vh": 10}
+_FONT_SCALES = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
+_FONT = re.compile(rf"(?:(?:[a-z-]++|[1-9]00)\s++)*+({_NUMBER}[a-z%]*+)(?:\s*/\s*\S++)?\s++\S")
+_HEX_COLOUR = re.compile(r"#(?:[0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
+_COLOUR_FUNCTION = re.compile(
+    rf"(rgb|hsl)a?\(\s*({_NUMBER})(%|deg|)[\s,]+({_NUMBER})%?[\s,]+({_NUMBER})%?"
+    rf"(?:[\s,/]+({_NUMBER}%?))?\s*\)"
 )
-# The quick way to the tags that deserve a closer look.
-_MAY_HIDE = re.compile(
-    r""":(?: (?<=[\ \t\n]:) | (?<=display:)\s*+none | (?<=visibility:) | (?<=opacity:)
-           | (?<=overflow:) | (?<=size:)\s*+(?:[0.]|1(?!\d)) | (?<=color:)\s*+transparent
-           | \s*+-\d{4} )""",
-    re.VERBOSE,
-)
-_HIDDEN = re.compile(r"""hidden(?<![\w"':=-]hidden)""")
-_NO_EFFECT = Effect(0, 0)
+_BACKGROUND_WORDS = re.compile(r"none|(?:no-)?repeat.*|scroll|fixed|top|left|center|[\d.].*")
+_FUNCTION = re.compile(rf"(scale[xy]?|translate[xy]?|opacity|inset|circle)\(\s*({_NUMBER}[a-z%]*)")
+_MAGNIFYING = re.compile(r"scale(?![xy]?\(\s*[0.])|matrix|\?")
+_NO_AREA = re.compile(r"rect\((?:\s*[01](?:px)?\s*,?){4}\)")
+_ONE_SIDED_CLIP = re.compile(r"(?:inset\((?:50|100)%|circle\(0(?:px|%)?)\)")
 
-Tags = Sequence[str | None]
-
-
-def find_hidden(names: Tags, attributes: Tags, all_attributes: str, markup: str) -> Iterator[int]:
-    """The positions of the tags whose following text is hidden.
-
-    A comment's name is None. `all_attributes` joins those that are not empty with NUL.
-    """
-    inline = all_attributes.lower()
-    sheet = style_sheet(markup)
-    everything = f"{inline} {sheet}"
-    # White text shows on any backdrop, and we do not work out which lies where.
-    white_hides = not _BACKDROP.search(everything) and bool(_WHITE_TEXT.search(everything))
-    rules = read_rules(sheet) if white_hides or _MAY_HIDE.search(sheet) else {}
-    signs = [_MAY_HIDE, _HIDDEN, _WHITE_TEXT] if white_hides else [_MAY_HIDE, _HIDDEN]
-    offsets = [sign.start() for pattern in signs for sign in pattern.finditer(inline)]
-    hiding = [name[1:] for name, style in rules.items() if effect_of(style, white_hides).hides]
-    for name in hiding[:_MAX_HIDING_RULES]:
-        offsets += _occurrences(name, inline)
-    if not offsets:
-        return
-
-    @cache
-    def effect(tag_attributes: str | None) -> Effect:
-        if not tag_attributes:
-            return _NO_EFFECT
-        return effect_of(style_of(tag_attributes, rules), white_hides)
-
-    followed_to = 0
-    for suspect in _tags_at(sorted(offsets), inline, attributes):
-        if suspect >= followed_to and effect(attributes[suspect]).hides:
-            for position, is_hidden in _follow(suspect, names, attributes, effect):
-                followed_to = position + 1
-                if is_hidden:
-                    yield position
+_SHEET_NOISE = re.compile(rf"""{_COMMENT}|{_STRING}|\((?<=url\()[^)"']*+\)""", re.DOTALL)
+_NO_BRACES = str.maketrans("", "", "{}")
+_AT_STATEMENTS = re.compile(r"\A\s*+(?:@[^;]*+;\s*+)*+")  # such as @import
+_WIDTH_QUERY = re.compile(r"\(\s*(min|max)-(?:device-)?width\s*:\s*([\w.]+)\s*\)")
+_MEDIA_TYPES = {"": True, "all": True, "screen": True, "print": False, "speech": False}
+_SCREEN_WIDTHS = (320, 2560)  # from a small phone to a large monitor
 
 
-def _occurrences(name: str, inline: str) -> Iterator[int]:
-    """Where a class or an id may be used, once for each tag."""
-    offset = inline.find(name)
-    while offset >= 0:
-        yield offset
-        next_tag = inline.find("\0", offset)
-        offset = inline.find(name, next_tag) if next_tag >= 0 else -1
+class TooComplexError(Exception):
+    """A page has more rules than we will match, so nothing is known of its styles."""
 
 
-def _tags_at(offsets: list[int], inline: str, attributes: Tags) -> Iterator[int]:
-    positions = list(compress(count(), attributes))
-    passed = previous = 0
-    for offset in offsets:
-        passed += inline.count("\0", previous, offset)
-        previous = offset
-        yield positions[passed]
+class Rule(Struct):
+    order: int
+    selectors: str
+    declarations: str
+    is_certain: bool
+    """False if it applies only on some screens, or under a condition that we cannot judge."""
 
 
-def _follow(
-    first: int, names: Tags, attributes: Tags, effect: Callable[[str | None], Effect]
-) -> Iterator[tuple[int, bool]]:
-    """Each tag of the element that `first` opens, and whether the text after it is hidden."""
-    open_names: list[str] = []
-    hiding = [0]  # outside, then within each open element
-    for position in range(first, len(names)):
-        name = (names[position] or "").lower()
-        if name.startswith("/"):
-            # An end tag that we cannot place belongs to an element further out, and ends all.
-            while open_names and open_names.pop() != name[1:]:
-                pass
-        while open_names and name in _ENDED_BY.get(open_names[-1], ()):
-            open_names.pop()
-        del hiding[len(open_names) + 1 :]
-        if (position > first and not open_names) or len(open_names) >= MAX_DEPTH:
-            return
-        if name and name[0] != "/" and name not in _EMPTY_ELEMENTS:
-            hides, undoes = effect(attributes[position])
-            if name == "a":
-                undoes |= PALE  # links have a colour of their own
-            open_names.append(name)
-            hiding.append(hiding[-1] & ~undoes | hides)
-        yield position, bool(hiding[-1])
+def parse_declarations(style: str) -> Declarations:
+    """Read a `style` attribute or a rule's block, keeping only what matters to legibility."""
+    style = style.lower()
+    if _NEEDS_CARE.search(style):
+        style = _NOISE.sub(_placeholder, style)
+        if _HIDES_SEMICOLON.search(style):
+            return _ANYTHING
+    texts = _MAY_MATTER.findall(f";{style}")
+    return sum(map(_declaration, texts), ()) if len(texts) < MAX_DECLARATIONS else _ANYTHING
 
 
-def style_sheet(markup: str) -> str:
-    """The page's `<style>` elements, in lower case."""
-    if "{" not in markup:
-        return ""
-    return " ".join(_STYLE_SHEET.findall(markup, 0, _MAX_SHEET_CHARS)).lower()
+def _placeholder(noise: re.Match[str]) -> str:
+    return " " if noise[0][0] == "/" else UNKNOWN
 
 
-def read_rules(sheet: str) -> dict[str, Style]:
-    """Declarations by `.class` or `#id`, apart from conditional ones such as those in @media."""
-    rules: dict[str, Style] = {}
-    selectors: list[str] = []
-    for text, brace in _SHEET_PIECE.findall(sheet):
-        if brace == "{":
-            selectors.append(text)
-        elif brace and selectors:
-            selector_list = selectors.pop()
-            declared = {} if selectors else _declarations(text[:_MAX_STYLE_CHARS])
-            kept = {name: declared[name] for name in _SHEET_PROPERTIES.intersection(declared)}
-            for selector in selector_list.split(",") if kept else ():
-                if simple := _SIMPLE_SELECTOR.fullmatch(selector):
-                    rules.setdefault(simple[1], {}).update(kept)
+@lru_cache(maxsize=8192)
+def _declaration(text: str) -> Declarations:
+    """One declaration, as those of the longhand properties that it sets."""
+    if "\\" in text:
+        text = _ESCAPE.sub(lambda code: code[2] or chr(int(code[1], 16)).lower(), text)
+    name, _, value = text.partition(":")
+    value, bang, priority = value.partition("!")
+    name, value = name.strip(" \t\n\r\f"), value.strip(" \t\n\r\f")
+    name = _ALIASES.get(name, name)
+    if not value or (bang and priority.strip() != "important"):
+        return ()
+    if name in _PROPERTIES:
+        longhands = {name: value}
+    elif name == "scale":
+        longhands = {"transform": f"scale({value})"}
+    elif name == "font":
+        size = _FONT.match(value)
+        longhands = {"font-size": size[1] if size else UNKNOWN}
+    elif name == "background":
+        words = [word for word in _VALUES.findall(value) if not _BACKGROUND_WORDS.fullmatch(word)]
+        colour = " ".join(words) or "transparent"
+        longhands = {"background-color": colour, "background-image": "none"}
+    elif name.startswith("padding"):
+        widest = max((_pixels(side, _FAR_PIXELS) for side in value.split()), default=0)
+        room = "wide" if widest >= _FAR_PIXELS else "some" if widest > 1 else None
+        longhands = {f"{room}-padding": UNKNOWN} if room else {}
+    elif name == "margin":
+        top, *others = _VALUES.findall(value) or [UNKNOWN]
+        longhands = {
+            "margin-top": top,
+            "margin-left": [top, *others][(0, 1, 1, 3)[len(others[:3])]],
+        }
+    else:
+        return ()
+    return tuple(
+        (longhand, "unset" if _is_ordinary(longhand, part) else part, bool(bang))
+        for longhand, part in longhands.items()
+    )
+
+
+def _is_ordinary(name: str, value: str) -> bool:
+    """Whether a size or a margin is as good as none. Most styles differ only in those."""
+    if name in _SIZES:
+        return _pixels(value, 2) > 1
+    return name.startswith("margin") and 0 <= _pixels(value, 0) < _FAR_PIXELS
+
+
+@lru_cache(maxsize=1024)
+def look_of(declared: Declarations, layout: str) -> Look:
+    """The effect of declarations, in cascade order, on a "block", "inline" or "cell" element."""
+    style = {name: value for name, value, _ in sorted(declared, key=itemgetter(2))}
+    if _is_set(style, _UNFOLLOWED):
+        doubts = {"outlined": True, "magnified": True}
+        return Look(doubts | dict.fromkeys(["invisible", "outside", "indented"], False))
+    style = {name: value for name, value in style.items() if value not in ("inherit", "unset")}
+    display = style.get("display", UNKNOWN)
+    if layout == "inline":
+        flow = "breaks" if display in ("block", "flex", "grid", "list-item", "table") else None
+    else:
+        flow = "joins" if display.startswith(("inline", "none")) else None
+    if display.startswith("inline") or display in ("block", "flex", "grid"):
+        layout = "inline" if display == "inline" else "block"
+    elif display.startswith("table") or display == "contents":
+        layout = "cell"
+    if style.get("position") in ("absolute", "fixed"):
+        layout = "block"
+    inherited = _colours(style, layout)
+    if not _PLACING.isdisjoint(style):
+        inherited |= _placement(style, layout)
+    if display == "none" or (layout == "block" and style.get("content-visibility") == "hidden"):
+        inherited["removed"] = True
+    if not _FADING.isdisjoint(style) and _is_faded(style, layout):
+        inherited["faded"] = True
+    if _is_set(style, _MAGNIFIERS) or _MAGNIFYING.search(style.get("transform", "")):
+        inherited["magnified"] = True
+    if "visibility" in style:
+        inherited["invisible"] = style["visibility"] in ("hidden", "collapse")
+    if "direction" in style:
+        inherited["right_to_left"] = style["direction"] == "rtl"
+    font_scale = None
+    if "font-size" in style:
+        size = _LENGTH.fullmatch(style["font-size"])
+        if size and size[2] in _FONT_SCALES and float(size[1]) >= 0:
+            font_scale = float(size[1]) * _FONT_SCALES[size[2]]
+        else:
+            pixels = _pixels(style["font-size"], -1)
+            inherited["font_size"] = pixels if pixels >= 0 else DEFAULT_FONT_PIXELS
+    return Look(inherited, font_scale, flow, style.get("unicode-bidi", "").endswith("override"))
+
+
+def _is_set(style: dict[str, str], names: tuple[str, ...]) -> bool:
+    return not style.keys().isdisjoint(names) and any(
+        style.get(name, "none") not in ("none", "normal") for name in names
+    )
+
+
+def _colours(style: dict[str, str], layout: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if style.get("color", "currentcolor") != "currentcolor":
+        found["colour"] = parse_colour(style["color"])
+    fill = style.get("-webkit-text-fill-color", "currentcolor")
+    if fill == "transparent":
+        found["colour"] = parse_colour(fill)
+    is_painted = style.get("background-clip") in ("text", UNKNOWN)
+    if is_painted or fill not in ("currentcolor", "transparent") or _is_set(style, _OUTLINES):
+        found["outlined"] = True
+    # A box that is moved may lie over any other.
+    if style.get("position", "static") not in ("static", "relative") or _is_set(style, _MOVERS):
+        found["backdrop"] = None
+    for side in style.keys() & _OFFSETS:
+        if style[side].startswith("-"):
+            found["backdrop"] = None
+    if "background-color" in style:
+        colour = parse_colour(style["background-color"])
+        if colour is None or colour[3]:
+            found["backdrop"] = colour if colour and colour[3] == 1 else None
+    if style.get("background-image", "none") != "none" or "inset" in style.get("box-shadow", ""):
+        found["backdrop"] = None
+    if "backdrop" in found:
+        found["inline_backdrop"] = layout == "inline"
+        if style.get("display") == "contents" or not style.keys().isdisjoint(_SIZES):
+            found["backdrop"] = None  # there is no box, or the text spills out of it
+    return found
+
+
+def _placement(style: dict[str, str], layout: str) -> dict[str, Any]:
+    """Whether the text is put where nobody sees it, or may be brought back from there."""
+    found: dict[str, Any] = {}
+    position = style.get("position", "static")
+    is_loose = position in ("absolute", "fixed")
+    sides = list(_OFFSETS[:3]) if is_loose or position == "relative" else []
+    if "left" in style and sides:
+        sides.remove("right")
+    sides += _OFFSETS[3:] if layout == "block" else ()
+    moves = [_pixels(style[side], 0) for side in sides if side in style]
+    if "right" in sides and "right" in style:
+        moves[0] = -moves[0]
+    if layout != "inline":
+        functions = _FUNCTION.findall(style.get("transform", ""))
+        moves += [_pixels(by, 0) for name, by in functions if name.startswith("translate")]
+    may_return = "wide-padding" in style or max(moves, default=0) > _FAR_PIXELS
+    if is_loose or position == UNKNOWN or may_return:
+        found["outside"] = found["indented"] = False
+    is_far = min(moves, default=0) < -_FAR_PIXELS and not may_return
+    is_clipped = is_loose and _NO_AREA.fullmatch(style.get("clip", ""))
+    if is_far or is_clipped or (layout == "block" and _is_collapsed(style)):
+        found["outside"] = True
+    if "text-indent" in style and layout != "inline" and not may_return:
+        found["indented"] = _pixels(style["text-indent"], 0) < -_FAR_PIXELS
+    return found
+
+
+def _is_collapsed(style: dict[str, str]) -> bool:
+    """Whether a box has no height or no width, and cuts off what does not fit."""
+    overflows = {style.get(name) for name in _OVERFLOWS}
+    if overflows.isdisjoint(("hidden", "auto", "scroll")) and style.get("overflow") != "clip":
+        return False
+    if overflows & {"visible", UNKNOWN} or "some-padding" in style or "wide-padding" in style:
+        return False  # what overflows shows in the padding
+    return any(
+        0 <= _pixels(style[size], -1) <= 1
+        and _pixels(style.get("min-" + size.removeprefix("max-"), "0"), 2) <= 1
+        for size in _SIZES
+        if size in style
+    )
+
+
+def _is_faded(style: dict[str, str], layout: str) -> bool:
+    factors = [style["opacity"]] if "opacity" in style else []
+    factors += [by for name, by in _FUNCTION.findall(style.get("filter", "")) if name == "opacity"]
+    if layout != "inline" and "transform" in style:
+        functions = _FUNCTION.findall(style["transform"])
+        factors += [by.lstrip("-") for name, by in functions if name.startswith("scale")]
+    is_faint = any(_fraction(factor) <= _FAINT for factor in factors)
+    return is_faint or _ONE_SIDED_CLIP.fullmatch(style.get("clip-path", "")) is not None
+
+
+def _pixels(value: str, otherwise: float) -> float:
+    length = _LENGTH.fullmatch(value)
+    if length is None or length[2] not in _PIXELS_ROUGHLY:
+        return otherwise
+    return float(length[1]) * _PIXELS_ROUGHLY[length[2]]
+
+
+def _fraction(value: str) -> float:
+    number = _LENGTH.fullmatch(value)
+    if number is None or number[2] not in ("", "%"):
+        return 1
+    return min(max(float(number[1]) / (100 if number[2] else 1), 0), 1)
+
+
+@lru_cache(maxsize=1024)
+def parse_colour(value: str) -> Colour | None:
+    """A colour in lower case, as CSS writes it; None if it is not understood."""
+    if _HEX_COLOUR.fullmatch(value):
+        digits = value[1:] if len(value) > 5 else "".join(2 * digit for digit in value[1:])
+        red, green, blue, alpha = bytes.fromhex(digits.ljust(8, "f"))
+        return red, green, blue, alpha / 255
+    if function := _COLOUR_FUNCTION.fullmatch(value):
+        first, second, third = (float(function[at]) for at in (2, 4, 5))
+        if function[1] == "hsl":
+            channels = hls_to_rgb(first / 360, _fraction(f"{third}%"), _fraction(f"{second}%"))
+        else:
+            full = 100 if function[3] == "%" else 255
+            channels = (first / full, second / full, third / full)
+        r, g, b = (255 * min(max(channel, 0), 1) for channel in channels)
+        return r, g, b, _fraction(function[6] or "1")
+    if value == "transparent":
+        return 0, 0, 0, 0
+    try:
+        return (*webcolors.name_to_rgb(value), 1)
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=1024)
+def legacy_colour(value: str) -> str:
+    """The value of an attribute such as `bgcolor`, in which browsers find a colour in anything."""
+    if value.strip().lower() in ("", "transparent"):
+        return "inherit"
+    return webcolors.rgb_to_hex(webcolors.html5_parse_legacy_color(value))
+
+
+def read_sheets(sheets: Iterable[tuple[str, str]]) -> list[Rule]:
+    """The rules that may apply on a screen, given the text and the media of each sheet."""
+    rules: list[Rule] = []
+    chars_left = MAX_SHEET_CHARS
+    for sheet, media in sheets:
+        chars_left -= len(sheet)
+        if chars_left < 0:
+            raise TooComplexError
+        conditions = [_applies(media[:_MAX_MEDIA_CHARS])]
+        for piece in _without_noise(sheet).split("}"):
+            before, opens, block = piece.rpartition("{")
+            if not opens:  # the end of a condition, or a stray brace that spoils the next rule
+                conditions[1:] = conditions[1:-1] if len(conditions) > 1 else [None]
+                continue
+            if "@" in before or "{" in before:
+                *preludes, before = [_AT_STATEMENTS.sub("", text) for text in before.split("{")]
+                conditions += map(_condition, preludes)
+                if len(conditions) > _MAX_NESTING:
+                    raise TooComplexError
+            if False not in conditions and not before.startswith("@"):
+                rules.append(Rule(len(rules), before, block, None not in conditions))
     return rules
 
 
-def style_of(attributes: str, rules: dict[str, Style]) -> Style:
-    found = _ATTRIBUTE.findall(attributes[:_MAX_STYLE_CHARS].lower())
-    values = {name: a or b or c for name, a, b, c in reversed(found)}
-    style = {"display": "none"} if "hidden" in values else {}
-    if "color" in values:
-        style["color"] = values["color"]
-    if "size" in values:
-        style["font-size"] = "medium"
-    for name in values.get("class", "").split():
-        style |= rules.get(f".{name}", {})
-    return style | rules.get(f"#{values.get('id')}", {}) | _declarations(values.get("style", ""))
+def _condition(prelude: str) -> bool | None:
+    """Whether the rules within such a block apply always, or never; else None."""
+    if not prelude.startswith("@"):
+        raise TooComplexError  # nested rules, which we do not follow
+    if prelude[:6].lower() == "@media":
+        return _applies(prelude[6 : 6 + _MAX_MEDIA_CHARS])
+    return False if "keyframes" in prelude else None
 
 
-def effect_of(style: Style, white_hides: bool) -> Effect:
-    hides = REMOVED if _is_removed(style) else 0
-    undoes = 0
-    if "visibility" in style:
-        undoes |= INVISIBLE
-        hides |= INVISIBLE * (style["visibility"] in ("hidden", "collapse"))
-    if size := style.get("font-size", style.get("font")):
-        undoes |= TINY
-        hides |= TINY * _is_tiny(size)
-    if color := style.get("color"):
-        undoes |= PALE
-        is_white = white_hides and _IS_WHITE.match(color)
-        hides |= PALE * bool(is_white or color == "transparent")
-    return Effect(hides, undoes)
+def _without_noise(sheet: str) -> str:
+    """Drop comments, and the braces within strings."""
+    sheet = sheet.replace("<!--", " ").replace("-->", " ")
+    return _SHEET_NOISE.sub(lambda n: " " if n[0][0] == "/" else n[0].translate(_NO_BRACES), sheet)
 
 
-def _is_removed(style: Style) -> bool:
-    if style.get("display") == "none" or _ZERO.fullmatch(style.get("opacity", "")):
-        return True
-    if style.get("overflow") == "hidden":
-        sizes = (style.get(side, "") for side in ("height", "max-height", "width", "max-width"))
-        if any(map(_ZERO.fullmatch, sizes)):
-            return True
-    offsets = ("text-indent", "left", "top") if "position" in style else ("text-indent",)
-    return any(_FAR_AWAY.match(style[side]) for side in offsets if side in style)
+@lru_cache(maxsize=256)
+def _applies(media: str) -> bool | None:
+    """Whether a list of media queries holds on every screen, or on none; else None."""
+    answers = set()
+    for query in media.lower().split(","):
+        terms = set(map(_holds, query.strip().removeprefix("only ").split(" and ")))
+        answers.add(False if False in terms else None if None in terms else True)
+    if len(media) >= _MAX_MEDIA_CHARS or "not" in media.lower():
+        return None
+    return True if True in answers else None if None in answers else False
 
 
-def _is_tiny(size: str) -> bool:
-    measure = _SIZE.fullmatch(size)
-    return measure is not None and float(measure[1]) <= (0.1 if "em" in measure[2] else 1)
-
-
-def _declarations(style: str) -> Style:
-    pairs = (item.partition(":") for item in style.replace("!important", "").split(";"))
-    return {name.strip(): value.strip() for name, _, value in pairs if value}
+def _holds(term: str) -> bool | None:
+    limit = _WIDTH_QUERY.fullmatch(term.strip())
+    if limit is None:
+        return _MEDIA_TYPES.get(term.strip())
+    pixels = _pixels(limit[2], _SCREEN_WIDTHS[0] + 1)
+    answers = {pixels <= w if limit[1] == "min" else pixels >= w for w in _SCREEN_WIDTHS}
+    return answers.pop() if len(answers) == 1 else None

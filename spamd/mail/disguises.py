@@ -52,6 +52,8 @@ RIGHT_TO_LEFT_OVERRIDE = "\u202e"
 LEFT_TO_RIGHT_OVERRIDE = "\u202d"
 END_OF_OVERRIDE = "\u202c"
 _OVERRIDDEN = re.compile(f"{RIGHT_TO_LEFT_OVERRIDE}.*")
+# Space between two right-to-left runs joins them into one (UAX #9, N1).
+_NEIGHBOURS = re.compile(f"{END_OF_OVERRIDE} ++{RIGHT_TO_LEFT_OVERRIDE}")
 _DIRECTION_CONTROL = re.compile("([\u202a-\u202e\u2066-\u2069])")
 _MAX_TURNED_CHARS = 100_000
 _ENDS_DIRECTION = "\u202c\u2069"
@@ -107,7 +109,7 @@ def in_visual_order(text: str, found: set[str]) -> str:
     if RIGHT_TO_LEFT_OVERRIDE not in text:
         return text
     head = text[:_MAX_TURNED_CHARS]
-    shown = _OVERRIDDEN.sub(lambda line: _overridden(line[0]), head)
+    shown = _OVERRIDDEN.sub(lambda line: _overridden(_NEIGHBOURS.sub(" ", line[0])), head)
     if without_controls(shown) != without_controls(head):
         found.add("reversed")
     return shown + text[_MAX_TURNED_CHARS:]

@@ -1,52 +1,84 @@
 """Split HTML into the text that a reader sees, the text that is hidden, and its links.
 
-No tree is built: HTML5 tree construction takes quadratic time and memory on markup that anyone
-can send. One pattern finds the tags as a browser does, and the rest works on whole lists.
+Lexbor parses the page as a browser does. Building the tree takes quadratic time and memory on
+markup that anyone can send, so a page is measured first. One that could be too costly only has its
+tags stripped, and all its text counts as visible.
 """
 
 import re
+from collections.abc import Iterator
 from html import unescape
 from itertools import repeat
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from spamd.mail.css import find_hidden
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-TAGS_AT_ONCE = 50_000
+from spamd.mail.css import UNKNOWN, TooComplexError, read_sheets
+from spamd.mail.disguises import END_OF_OVERRIDE, LEFT_TO_RIGHT_OVERRIDE, RIGHT_TO_LEFT_OVERRIDE
+from spamd.mail.links import names_another_host, urls_in_text
+from spamd.mail.visibility import BLOCKS, CELLS, Cascade
+
+MAX_PAGE_CHARS = 1024 * 1024
+MAX_TAGS = 10_000  # nested, they take 0.1 s; large newsletters have 3,000
+MAX_COPIED_BYTES = 100 * 1024 * 1024
+_NODE_BYTES = 200  # an element takes two nodes' worth, and an attribute one
+_UNCHECKED_BYTES = 128 * 1024  # one tag with this much of attributes takes about a second
+_TAGS_AT_ONCE = 50_000
 _CHARS_AT_ONCE = 256 * 1024
-_MAX_ATTRIBUTE_CHARS = 2 * 1024 * 1024
-_MAX_LINKS = 5000
+_MAX_URLS = 5000
+_MAX_LABEL_CHARS = 300
 
-# Every branch also ends at the end of the text, so that nothing is searched twice. The first
-# letters stand apart because that lets the engine pass over a branch at once.
+_LINE_BREAK = "\0"  # never in parsed text, and outlasts the squeezing of the source's own lines
+# Any other element, known or not, may stand in the middle of a word.
+_SEPARATE = BLOCKS | CELLS | {"button", "img", "input", "option", "select", "textarea", "text"}
+_NEVER_SHOWN = {"script", "style", "title", "noembed", "noframes", "iframe"}
+_URL_ATTRIBUTES = {
+    **dict.fromkeys(["a", "area", "base", "image"], "href"),
+    **dict.fromkeys(["img", "iframe", "embed", "script"], "src"),
+    "form": "action",
+}
+_BLOCK_IDS = {
+    LexborHTMLParser("").create_node(tag).tag_id for tag in (BLOCKS | CELLS) - {"br", "form"}
+}
+
+# An attribute, and the end of a tag, exactly as the HTML tokenizer reads them.
+_ATTRIBUTE = (
+    rb"[ \t\n\r\f/]*+[^ \t\n\r\f/<>=]++"
+    rb"""(?:[ \t\n\r\f]*+=[ \t\n\r\f]*+(?:"[^"]*+"|'[^']*+'|(?!["'])[^ \t\n\r\f<>]*+))?+"""
+)
+_TAG_END = rb"[ \t\n\r\f/]*+>"
+_ATTRIBUTES = re.compile(_ATTRIBUTE)
+# The parser copies these into each new paragraph until they are closed, or merges their attributes.
+_COPIED_TAG = re.compile(
+    rb"<(?=[A-Za-z][ \t\n\r\f/>IMOTimot])"
+    rb"(?i:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u|body|html)(?=[ \t\n\r\f/>])"
+    rb"(?:%b){0,20}+(?:%b)?" % (_ATTRIBUTE, _TAG_END)
+)
+# A "<" within a tag counts as too much, so that no byte is searched twice.
+_OVERSIZED_TAG = re.compile(
+    rb"<[A-Za-z][^ \t\n\r\f/<>]*+(?!(?:%b){0,100}+%b)"
+    % (_ATTRIBUTE.replace(b'[^"]', b'[^"<]').replace(b"[^']", b"[^'<]"), _TAG_END)
+)
+_STANDARD_DOCTYPE = re.compile(rb"\s*+<!doctype html(?:\s*+>|[^>]*?(?:xhtml|\.dtd))", re.IGNORECASE)
+
+# Every branch also ends at the end of the text, so that nothing is searched twice.
 _MARKUP = re.compile(
     r"""<(?:
         [sS](?i:cript[\s/>].*?(?:</script[^>]*+>?|\Z) | tyle[\s/>].*?(?:</style[^>]*+>?|\Z))
       | [tT][iI](?i:tle>)[^<]*+
-      | (/?[a-zA-Z][^\s/>]*+)
-        (?:> | ([^>=]*+ (?:= (?:"[^"]*+" | \s*+(?:"[^"]*+"|'[^']*+')|) [^>=]*+)*+) >?)
+      | /?([a-zA-Z][^\s/>]*+)
+        (?:> | [^>=]*+ (?:= (?:"[^"]*+" | \s*+(?:"[^"]*+"|'[^']*+')|) [^>=]*+)*+ >?)
       | !--(?:-?>|.*?(?:--!?>|\Z))
       | [!?/][^>]*+>?
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_BLOCKS = """address article aside blockquote body br center dd div dl dt footer form h1 h2 h3 h4 h5
-    h6 header hr li main nav ol p pre section table tr ul"""
-_CELLS = "button img input option select td textarea th"
-_LINE_BREAK = "\x01"  # not white space, so it outlasts the squeezing of the source's own lines
-# What a tag leaves in the text. Any other, known or not, may stand in the middle of a word.
-_GAPS = {
-    slash + spelling: gap
-    for names, gap in [(_BLOCKS, _LINE_BREAK), (_CELLS, " ")]
-    for name in names.split()
-    for spelling in (name, name.upper(), name.title())
-    for slash in ("", "/")
-}
-
-_LINK = re.compile(
-    r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)([^\x00- "'<>)\ud800-\udfff]++)"""
-)
+_GAPS = {spelling: _LINE_BREAK for tag in _SEPARATE for spelling in (tag, tag.upper(), tag.title())}
+_URL_IN_TAG = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)[^\x00- "'<>)]++""")
 _LONG_NUMBER = re.compile(r"&#(?=[0-9]{9})0*([0-9]{1,8})[0-9]*+")
-_META_CHARSET = re.compile(rb"""<meta[^<>]*?charset\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE)
+_DECLARED_CHARSET = re.compile(
+    rb"""<(?:meta[^<>]*?charset|\?xml[^<>]*?encoding)\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE
+)
 
 
 class Page(NamedTuple):
@@ -54,62 +86,155 @@ class Page(NamedTuple):
     hidden: str
     urls: list[str]
     has_false_label: bool = False
+    """The text of some link is an address, and the link leads elsewhere."""
 
 
 def declared_charset(markup: bytes) -> str:
-    """The charset that a `<meta>` tag near the start names, or ""."""
-    meta = _META_CHARSET.search(markup, 0, 2048)
+    """The charset that a `<meta>` tag or an XML declaration near the start names, or ""."""
+    meta = _DECLARED_CHARSET.search(markup, 0, 2048)
     label = meta[1].decode() if meta else ""
     return "" if label.lower().startswith(("utf-16", "unicode")) else label  # it was read as ASCII
 
 
 def read_html(markup: str) -> Page:
-    """Links and hidden text are looked for among the first TAGS_AT_ONCE tags; text, everywhere."""
-    markup = markup.replace(_LINE_BREAK, "").replace("\0", "")
-    pieces, rest = _split(markup)
-    names, attributes = pieces[1::3], pieces[2::3]
-    all_attributes = "\0".join(filter(None, attributes))[:_MAX_ATTRIBUTE_CHARS]
-    hidden = []
-    for tag in find_hidden(names, attributes, all_attributes, markup):
-        hidden += [_GAPS.get(names[tag], ""), pieces[3 * tag + 3]]
-        pieces[3 * tag + 3] = ""
-    shown = [_without_tags(pieces)]
-    while rest:
-        pieces, rest = _split(rest)
-        shown.append(_without_tags(pieces))
-    links = _LINK.findall(_unescape(all_attributes) if "&#" in all_attributes else all_attributes)
-    return Page(
-        _as_text("".join(shown)),
-        _as_text("".join(hidden)),
-        [f"//{link}" for link in links[:_MAX_LINKS]],
-    )
+    """Read a page or an SVG drawing. Scripts are not run, and nothing is fetched."""
+    source = markup.encode() if len(markup) <= MAX_PAGE_CHARS else b""
+    tags = source.count(b"<")
+    if not (source and _is_affordable(source, tags)):
+        return strip_tags(markup)
+    page = _Tree(source)
+    urls, has_false_label = page.urls()
+    hidden = page.take_hidden(tags)
+    return Page(page.take_text(), hidden, urls, has_false_label)
 
 
-strip_tags = read_html
+class _Tree:
+    """A parsed page, which is taken apart as it is read."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+        self._page = LexborHTMLParser(source, options=LexborDocumentOptions.WO_EVENTS)
+        self._root = cast(LexborNode, self._page.root)
+        self._texts: list[LexborNode] = []
+        self._inline: list[LexborNode] = []
+        self._linking: list[tuple[LexborNode, str]] = []
+        self._unshown: list[LexborNode] = []
+        for node in [n for n in self._root.traverse(True, True) if n.tag_id not in _BLOCK_IDS]:
+            tag = node.tag
+            if tag == "-text":
+                self._texts.append(node)
+                continue
+            if tag in _URL_ATTRIBUTES:
+                self._linking.append((node, tag))
+            if tag in _NEVER_SHOWN:
+                self._unshown.append(node)
+            elif tag not in _SEPARATE:
+                self._inline.append(node)
+                if (child := node.first_child) and child.is_empty_text_node and not child.next:
+                    self._texts.append(child)  # a hidden space does not part a word
+            elif tag == "br" and node.attributes:
+                node.insert_child(" ")  # nor does a hidden line break
+                self._texts.append(cast(LexborNode, node.first_child))
+
+    def urls(self) -> tuple[list[str], bool]:
+        """Where links, images, forms and redirects lead, and whether a link's text misleads."""
+        urls, has_false_label = [], False
+        for node, tag in self._linking:
+            attributes = node.attributes
+            if url := attributes.get(_URL_ATTRIBUTES[tag]) or attributes.get("xlink:href"):
+                urls.append(url)
+                if tag == "a" and len(urls) < 200 and "." in (label := node.text(strip=True)):
+                    has_false_label |= names_another_host(label[:_MAX_LABEL_CHARS], url)
+            if tag == "script":
+                urls += urls_in_text(node.text().replace("\\/", "/"))[:_MAX_URLS]
+        for node in self._page.tags("meta"):
+            if (node.attributes.get("http-equiv") or "").lower() == "refresh":
+                urls += urls_in_text(node.attributes.get("content") or "")
+        return urls, has_false_label
+
+    def take_hidden(self, tags: int) -> str:
+        """Remove the text that styles hide, and return it."""
+        sheets = [_sheet(node) for node in self._unshown if node.tag == "style"]
+        for node in self._unshown:
+            for child in list(
+                node.iter(include_text=True)
+            ):  # the element still counts in selectors
+                child.decompose()
+        texts = [node for node in self._texts if node.parent is not None]
+        is_quirky = not _STANDARD_DOCTYPE.match(self._source)
+        cascade = Cascade(self._page, tags, len(self._source), is_quirky)
+        try:
+            hidden = cascade.find_hidden(texts, read_sheets(sheets))
+        except TooComplexError:
+            return ""
+        words = " ".join([node.text_content or "" for node, _ in hidden]).split()
+        for node, how in hidden:
+            node.replace_with(" " if how == "blank" else "")
+        for element, look, style in cascade.reflowed.values():
+            if look.overrides_direction and (first := element.first_child):
+                is_turned = style["right_to_left"]
+                first.insert_before(RIGHT_TO_LEFT_OVERRIDE if is_turned else LEFT_TO_RIGHT_OVERRIDE)
+                element.insert_child(END_OF_OVERRIDE + "\N{LEFT-TO-RIGHT MARK}")
+            if look.flow == "breaks":
+                element.insert_before(_LINE_BREAK)
+                element.insert_after(_LINE_BREAK)
+            elif look.flow and element.tag != "html":
+                self._inline.append(element)
+        return " ".join(words)
+
+    def take_text(self) -> str:
+        """The text that is left, with a line for each block."""
+        for node in self._inline + self._unshown:
+            node.unwrap(True)
+        self._root.merge_text_nodes()
+        return _squeezed(self._root.text(separator=_LINE_BREAK, skip_empty=True))
 
 
-def _split(markup: str) -> tuple[list[str], str]:
-    """Text, then name, attributes and following text of each tag; and the markup left over."""
-    pieces = _MARKUP.split(markup, TAGS_AT_ONCE)
-    if len(pieces) <= 3 * TAGS_AT_ONCE:
-        return pieces, ""
-    rest, pieces[-1] = pieces[-1], ""
-    return pieces, rest
+def _sheet(element: LexborNode) -> tuple[str, str]:
+    attributes = element.attributes
+    is_css = (attributes.get("type") or "text/css").lower() == "text/css"
+    return element.text(), (attributes.get("media") or "") if is_css else UNKNOWN
 
 
-def _without_tags(pieces: list[str]) -> str:
-    del pieces[2::3]
-    pieces[1::2] = map(_GAPS.get, pieces[1::2], repeat(""))
-    return "".join(pieces)
+def strip_tags(markup: str) -> Page:
+    """Read a page in linear time and without its styles, so that all its text is visible."""
+    markup = markup.replace(_LINE_BREAK, "")
+    start = markup[: 2 * MAX_PAGE_CHARS]
+    urls = _URL_IN_TAG.findall(_unescape(start) if "&#" in start else start)[:_MAX_URLS]
+    return Page("\n".join(map(_squeezed, _stripped_pieces(markup))), "", urls)
 
 
-def _as_text(source: str) -> str:
-    lines: list[str] = []
-    for start in range(0, len(source), _CHARS_AT_ONCE):
-        words = _unescape(source[start : start + _CHARS_AT_ONCE]).split()
-        stripped = map(str.strip, " ".join(words).split(_LINE_BREAK))
-        lines.append("\n".join(filter(None, stripped)))
-    return "\n".join(lines)
+def _is_affordable(source: bytes, tags: int) -> bool:
+    """Whether the page's tree is sure to be built in bounded time and memory."""
+    if tags > MAX_TAGS or (len(source) > _UNCHECKED_BYTES and _OVERSIZED_TAG.search(source)):
+        return False
+    most = MAX_COPIED_BYTES // (tags + 1)
+    if len(source) * _NODE_BYTES // 3 <= most:  # even if all of it were attributes
+        return True
+    found = list(set(_COPIED_TAG.findall(source)))
+    joined = b"\0".join([*found, b""])
+    if not joined.count(b"<") == joined.count(b">\0") == len(found):
+        return False  # one has too many attributes, or may have swallowed another
+    # At most one link stays open, and three copies of any other tag (HTML section 13.2.4.3).
+    link = max(map(len, found), default=0) + 22 * _NODE_BYTES
+    others = [tag for tag in found if tag[1] not in b"aA"]
+    nodes = len(others) + len(_ATTRIBUTES.findall(b"".join(others)))
+    return link + 3 * (sum(map(len, others)) + nodes * _NODE_BYTES) <= most
+
+
+def _stripped_pieces(markup: str) -> Iterator[str]:
+    while markup:
+        pieces = _MARKUP.split(markup, _TAGS_AT_ONCE)
+        markup = pieces.pop() if len(pieces) > 2 * _TAGS_AT_ONCE else ""
+        pieces[1::2] = map(_GAPS.get, pieces[1::2], repeat(""))
+        text = "".join(pieces)
+        for start in range(0, len(text), _CHARS_AT_ONCE):
+            yield _unescape(text[start : start + _CHARS_AT_ONCE])
+
+
+def _squeezed(text: str) -> str:
+    lines = " ".join(text.split()).split(_LINE_BREAK)
+    return "\n".join(filter(None, map(str.strip, lines)))
 
 
 def _unescape(text: str) -> str:

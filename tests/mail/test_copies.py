@@ -5,7 +5,7 @@ import re
 import pytest
 
 from spamd.mail.editing import Edits, edit, is_verdict_field, tag_note
-from spamd.mail.identity import identity, original
+from spamd.mail.identity import former_identity, identity, original
 from spamd.mail.reading import read_mail
 from tests.support import recent_mail
 
@@ -153,3 +153,29 @@ def test_a_forged_previous_subject_is_not_believed():
     raw = PLAIN.replace(b"lunch", b"lunch\r\nX-Spam-Prev-Subject: other words")
 
     assert original(raw) == raw
+
+
+@pytest.mark.parametrize(
+    ("tagged", "subject"),
+    [
+        ("[EXTERNAL] lunch", "lunch"),
+        ("***UNCHECKED*** [Extern]: [SPAM] lunch", "lunch"),
+        ("EXTERNAL: Re: (External Email) lunch", "Re: lunch"),
+        ("AW: Fwd: ***SPAM*** lunch", "AW: Fwd: lunch"),
+        ("[club] Re: {Spam?} lunch [EXTERNAL]", "[club] Re: lunch"),
+        ("External auditors (spam) [v2]", "External auditors (spam) [v2]"),
+    ],
+)
+def test_a_tagged_copy_reads_the_same_and_is_the_same_lesson(tagged, subject):
+    copy, plain = (PLAIN.replace(b"lunch", one.encode()) for one in (tagged, subject))
+
+    assert read_mail(copy) == read_mail(plain)
+    assert read_mail(copy).subject == subject
+    assert identity(copy) == identity(plain)
+
+
+def test_a_tagged_message_is_still_known_by_the_identity_that_version_0_1_gave_it():
+    tagged = b"From: a@example.com\nSubject: [EXTERNAL] lunch\n\nHello\n"
+
+    assert former_identity(tagged).hex() == "dcdb27310b962bd23cbf217e2adc13ee"
+    assert former_identity(PLAIN) is None

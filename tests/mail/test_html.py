@@ -9,7 +9,10 @@ from tests.support.recent_mail import layout
     [
         ("che<b>a</b>p pi<x-y>l<!-- ham -->ls", "cheap pills"),
         ("<p>one\n  two</p><DIV>three<br/>four</DIV>", "one two\nthree\nfour"),
-        ("<td>one</td><td>two</td>", "one two"),
+        ("<table><td>one</td><td>two</td>", "one\ntwo"),
+        ("che<div style=display:inline>ap</div><b style=display:block>pills</b>", "cheap\npills"),
+        ("pi<b style=font-size:0> </b>l<br hidden>l<div hidden>x</div>s", "pills"),
+        ("buy<b style=color:white>x</b>pills", "buy pills"),
         ("&pound;5&nbsp;&amp; &#x66;r&#101e &bogus; 1 < 2", "£5 & free &bogus; 1 < 2"),
         (f"&#{'0' * 5000}65; &#{'9' * 5000};", "A \ufffd"),
         ("<title>t</title><STYLE>p{}</STYLE><script>a<b</script>text", "text"),
@@ -54,7 +57,7 @@ def test_hidden_text_is_kept_apart(markup):
     [
         '<td style="font-size:0"><div style="font-size:14px">shown</div></td>',
         '<p style="visibility:hidden"><b style="visibility:visible">shown</b></p>',
-        '<td bgcolor="navy"><font color="white">shown</font></td>',
+        '<table><td bgcolor="navy"><font color="white">shown</font></td>',
         '<p style="opacity:0.9; font-size:1em; overflow:hidden">shown</p>',
         '<p style="font-size:0.8rem">shown</p>',
         '<p style="display:none; display:block">shown</p>',
@@ -73,10 +76,21 @@ def test_a_newsletter_layout_gives_its_text_and_links():
 
     assert page.text == "The news\nOpen"
     assert page.hidden.startswith("Preview")
-    assert page.urls == ["//example.com/read"]
+    assert page.urls == ["https://example.com/read"]
 
 
 def test_links_are_found_in_any_attribute_and_spelling():
     markup = "<A HREF=http://a.example/x><img src='//b.example/i'><a href='http:&#47;/c.example'>"
 
-    assert read_html(markup).urls == ["//a.example/x", "//b.example/i", "//c.example"]
+    assert read_html(markup).urls == ["http://a.example/x", "//b.example/i", "http://c.example"]
+
+
+@pytest.mark.parametrize("pieces", [1, 100])
+def test_filler_is_found_in_a_page_that_is_too_elaborate_to_be_judged_whole(pieces):
+    filler = f"<p class=a>{'salt ' * (200 // pieces)}</p>" * pieces
+    rows = "<table><tr><td>news</td></tr></table>" * 50
+
+    page = read_html(f"<style>.a{{color:#fff}}</style><p hidden>Preview</p>{rows}{filler}{rows}")
+
+    assert page.text.split() == ["news"] * 100
+    assert set(page.hidden.split()) == {"Preview", "salt"}

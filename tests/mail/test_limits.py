@@ -106,6 +106,13 @@ def test_text_after_the_header_limit_is_still_read(extra):
         *((HTML, unit) for unit in ["<", "<a ", '<a b="', "<!--", "<style>", "<script ", "&#1"]),
         *((HTML, unit) for unit in ["<p hidden>", "<b hidden>x", "<p><b a=1></p>", "<meta "]),
         (f"{HTML}<style>", "a{.b,"),
+        ("\n", "\u202ea"),
+        ("\n", "-----BEGIN PGP-----"),
+        ("\n", "A" * 60 + "!"),
+        ("\n://a/", "?u=http://a/"),
+        ("Content-Type: text/calendar\n\n", 'URL;"'),
+        ("Subject: ", "Re: [EXT] "),
+        ("From: ", "a@b, "),
         (f"{HTML}<p style='", "color: "),
         ("\na", "\u0301\u0323"),
         ("\n", "www.:/"),
@@ -127,3 +134,28 @@ def test_hostile_repetition_gives_a_small_extract(start, unit):
     raw = (start + unit * (500_000 // len(unit))).encode()
 
     assert len(pack(read_mail(raw, "mx"))) < 5000
+
+
+COSTLY_PAGES = {
+    "deep": "<div>" * 50_000,
+    "reopened tags": "<p>" + "".join(f"<b a={n}>" for n in range(4000)) + "<p>x" * 4000,
+    "reopened attributes": f"<p><b {' '.join(f'a{n}' for n in range(4000))}>" + "<p>x" * 4000,
+    "reopened behind a comment": f"<p><!--<a x='--><b y='>' {'z' * 99_999}=1>" + "<p>x" * 4000,
+    "many attributes": f"<p {' '.join(f'a{n}' for n in range(120_000))}>",
+    "merged attributes": "".join(f"<body a{n} b{n} c{n} d{n} e{n} f{n}>" for n in range(9000)),
+    "long selector": "<style>x div div div div div div{display:none}</style>" + "<div>" * 150,
+    "many rules": f"<style>{'x~p,*{color:red}' * 15_000}</style>" + "<p>x" * 9000,
+}
+
+
+@pytest.mark.parametrize("name", COSTLY_PAGES)
+def test_a_page_that_would_overwhelm_the_parser_still_gives_its_text(name):
+    raw = f"{HTML}{COSTLY_PAGES[name]} {PITCH}".encode()
+
+    tracemalloc.start()
+    extract = read_mail(raw)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert extract.text.endswith(PITCH)
+    assert peak < 50_000_000

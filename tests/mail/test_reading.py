@@ -1,7 +1,10 @@
 """Ordinary and damaged mail: MIME, encodings and charsets."""
 
 import base64
+import binascii
+import html
 import quopri
+import random
 from contextlib import suppress
 
 import pytest
@@ -211,6 +214,12 @@ def test_many_links_to_one_host_do_not_crowd_out_another():
         ("cкидкa", "скидка", ["look-alike"]),
         ("сор and copy, 5 μm", "сор and copy, 5 μm", []),
         ("cafe\u0301\u00a0au\u2003lait", "café au lait", []),
+        ("ʏᴏᴜʀ ᴘᴀꜱꜱᴡᴏʀᴅ ɪꜱ ғʀᴇᴇ", "your password is free", ["styled"]),
+        ("🅵🆁🅴🅴 ⓒⓐⓢⓗ lɑter", "FREE cash later", ["styled"]),
+        ("Ꭺpple ꓓeal сору nօw", "Apple Deal copy now", ["look-alike"]),
+        ("ﬁne Acme™, ılık, Привет", "fine Acme™, ılık, Привет", []),
+        ("your \u202e(yadot) drowssap\u202c ends", "your password (today) ends", ["reversed"]),
+        ("\u202eשלום\u202c", "שלום", []),
         ("s\u0336a\u0336l\u0336e\u0336", "sale", []),
     ],
 )
@@ -218,6 +227,42 @@ def test_disguised_words_read_as_they_look(written, seen, disguises):
     extract = read_mail(f"Subject: {written}\n\n{written}".encode())
 
     assert (extract.subject, extract.text, extract.disguises) == (seen, seen, disguises)
+
+
+NOISE = base64.encodebytes(random.Random(0).randbytes(400)).decode()
+UU_LINE = binascii.b2a_uu(bytes(range(45)), backtick=True).decode()
+
+
+@pytest.mark.parametrize(
+    ("blob", "kind"),
+    [
+        (f"-----BEGIN PGP MESSAGE-----\n\n{NOISE}=Ab1c\n-----END PGP MESSAGE-----", "pgp-message"),
+        (
+            f"> -----BEGIN PGP SIGNATURE-----\n> Version: 2\n>\n> {NOISE[:64]}\n"
+            "> Ab1c\n> =Ab1c\n> -----END PGP SIGNATURE-----",
+            "pgp-signature",
+        ),
+        (NOISE, "base64"),
+        (NOISE.replace("\n", ""), "base64"),
+        (
+            f"begin 644 a.png\n{UU_LINE * 3}`\nend",
+            "uuencode",
+        ),
+    ],
+)
+@pytest.mark.parametrize("start", ["\n", "Content-Type: text/html\n\n<pre>"])
+def test_a_blob_gives_a_trait_and_no_words(start, blob, kind):
+    blob = html.escape(blob).replace("\n", "<br>") if "html" in start else blob
+
+    extract = read_mail(f"{start}Before\n{blob}\nAfter".encode())
+
+    assert (extract.text.replace(">", "").split(), extract.blobs) == (["Before", "After"], [kind])
+
+
+def test_prose_cannot_hide_between_armour_marks():
+    raw = f"\n-----BEGIN PGP MESSAGE-----\n\n{PITCH}\n-----END PGP MESSAGE-----"
+
+    assert PITCH in read_mail(raw.encode()).text
 
 
 def test_an_extract_of_the_first_format_stays_readable():
