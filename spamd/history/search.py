@@ -39,7 +39,7 @@ from spamd.store.tables import lessons
 # What has no index is tested on one stretch of entries after another, until a page's time is up.
 ENTRIES_IN_A_STRETCH = 5_000
 WORDS_IN_A_STRETCH = 40_000
-PAGE_SECONDS = 0.14
+PAGE_SECONDS = 0.11  # with the last stretch and the page itself, under 200 ms
 MOST_REVIEWED = 20_000  # copies of one mailing that may stand before the next message
 
 _PAGE = 500
