@@ -10,16 +10,15 @@ Does no I/O and knows nothing about mail. docs/scorer.md has the measurements be
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from spamd.bayes.tokens import PLACES, STRETCHES, Indexes, Kind, Tokens
+from spamd.bayes.tokens import PLACES, STRETCHES, Floats, Indexes, Kind, Tokens
 
-Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
 
 # A token's evidence is the log of its frequency in spam over that in ham.
@@ -30,10 +29,10 @@ SPAM_FACTOR = 1.45  # on the frequency in spam
 NOVELTY = 0.12  # added to all evidence; more would tag a site's first ham in a new language
 BASE_STRENGTH = 0.8  # a token's strength is this plus the size of its evidence
 
-# For each kind: header, word, pair, piece.
-VOTES = np.array([0.95, 1.15, 0.75, 1.15])  # what a unanimous kind adds to the margin
-DAMPINGS = np.array([80.0, 50, 50, 80])  # added to strengths, so few tokens cannot be unanimous
-CORRECTIONS = np.array([1.3, 0.8, 0.8, 1.3])  # how much its learned weights count
+# For each kind: header, word, pair, piece, relation.
+VOTES = np.array([0.95, 1.15, 0.75, 1.15, 0.3])  # what a unanimous kind adds to the margin
+DAMPINGS = np.array([80.0, 50, 50, 80, 30])  # added to strengths: few tokens are never unanimous
+CORRECTIONS = np.array([1.3, 0.8, 0.8, 1.3, 1.5])  # how much its learned weights count
 
 # A pitch padded with innocent text is still a start or an end of the message. Each of those is
 # weighed too, with the header, and the highest margin stands.
@@ -41,15 +40,6 @@ PASSAGE_HANDICAP = 0.9
 PASSAGE_DAMPING = 1.6  # times that of the whole text
 
 CAUTION = 1.5  # keeps a message of very few tokens from getting huge weights
-
-# From margin to log odds. Doubt shrinks with the square root of the number of lessons.
-SPAM_LOG_ODDS = math.log(0.9 / 0.1)
-SPAM_MARGIN = 0.184  # what a probability of 0.9 takes, given endless lessons
-HAM_DRIFT, SPAM_DRIFT = 9.1, 6.17  # few ham lessons raise all margins, and few spam lower them
-LEAST_SPAM_MARGIN = 0.1  # however lopsided the lessons, a lack of evidence tags nothing
-GAP = 0.34  # between the margins of 0.5 and 0.9
-GAP_DOUBT = 0.5  # how it widens with few lessons of either label
-FEW_LESSONS = 50  # fewer than this are doubted no further
 
 
 def _passages() -> Floats:
@@ -63,11 +53,11 @@ def _passages() -> Floats:
     return passages
 
 
-_PASSAGES = _passages()
-_COVERED = _PASSAGES.T[:, None].copy()  # by passage, for every kind
-_IS_PART = ~_PASSAGES.all(axis=0)
+PASSAGES = _passages()
+_COVERED = PASSAGES.T[:, None].copy()  # by passage, for every kind
+_IS_PART = ~PASSAGES.all(axis=0)
 _HANDICAPS = PASSAGE_HANDICAP * _IS_PART
-_IS_TEXT = np.c_[list(Kind)] != Kind.HEADER
+_IS_TEXT = np.c_[[kind not in (Kind.HEADER, Kind.RELATION) for kind in Kind]]
 _DAMPINGS = np.c_[DAMPINGS] * np.where(_IS_PART & _IS_TEXT, PASSAGE_DAMPING, 1)
 _BINS = len(Kind) * PLACES
 
@@ -77,12 +67,7 @@ class Scale(NamedTuple):
 
     in_spam: Floats  # by a token's count, the log of its frequency
     in_ham: Floats
-    even: float  # the margin of even odds
-    slope: float  # log odds for each unit of margin
     votes: Floats = VOTES
-
-    def log_odds(self, margin: float) -> float:
-        return self.slope * (margin - self.even)
 
 
 @lru_cache(maxsize=2)
@@ -90,14 +75,9 @@ def scale_for(spam: int, ham: int) -> Scale:
     knows_both = spam > 0 and ham > 0
     spam, ham = max(spam, 1), max(ham, 1)
     smoothing = SMOOTHING / math.sqrt(spam * ham)
-    spam_doubt, ham_doubt = (max(lessons, FEW_LESSONS) ** -0.5 for lessons in (spam, ham))
-    spam_margin = SPAM_MARGIN + HAM_DRIFT * ham_doubt - SPAM_DRIFT * spam_doubt
-    gap = GAP + GAP_DOUBT * max(spam_doubt, ham_doubt)
     return Scale(
         in_spam=np.log(SPAM_FACTOR * _frequencies(spam) + smoothing) + NOVELTY * knows_both,
         in_ham=np.log(_frequencies(ham) + smoothing),
-        even=max(spam_margin, LEAST_SPAM_MARGIN) - gap if knows_both else 0,
-        slope=SPAM_LOG_ODDS / gap,
     )
 
 
@@ -128,8 +108,8 @@ class CountEvidence(Struct, frozen=True):
         evidence -= scale.in_ham.take(ham, mode="clip")
         strengths = np.abs(evidence)
         strengths += BASE_STRENGTH
-        totals = _by_place(strengths, bins, count) @ _PASSAGES + _DAMPINGS
-        votes = scale.votes @ (_by_place(evidence, bins, count) @ _PASSAGES / totals) - _HANDICAPS
+        totals = _by_place(strengths, bins, count) @ PASSAGES + _DAMPINGS
+        votes = scale.votes @ (_by_place(evidence, bins, count) @ PASSAGES / totals) - _HANDICAPS
         shares = CORRECTIONS / np.sqrt(totals[:, None, :, 0])
         return cls(scale, bins, evidence, strengths, totals, votes, shares)
 
@@ -158,34 +138,36 @@ class Margins:
 
     def __init__(self, counted: CountEvidence, weights: Floats) -> None:
         self._counted = counted
+        self._contributions: Floats | None = None
         self._corrections = corrections = counted.strengths * weights
         by_place = counted.shares @ _by_place(corrections, counted.bins, len(counted.votes))
-        margins = by_place[:, 0].dot(_PASSAGES) + counted.votes
+        margins = by_place[:, 0].dot(PASSAGES) + counted.votes
         self._passages = margins.argmax(1)
         self.margins: list[float] = [*map(margins.item, enumerate(self._passages.tolist()))]
 
-    def contributions(self, tokens: slice) -> Floats:
+    def contributions(self, tokens: slice, even: float, slope: float) -> Floats:
         """What these tokens add to the log odds of spam's deciding passage, or of all of a ham."""
+        if self._contributions is None:
+            self._contributions = slope * self._to_margins(even)
         return self._contributions[tokens]
 
-    @cached_property
-    def _contributions(self) -> Floats:
+    def _to_margins(self, even: float) -> Floats:
         counted, scale = self._counted, self._counted.scale
-        passages = self._passages * np.greater(self.margins, scale.even)
+        passages = self._passages * np.greater(self.margins, even)
         totals = counted.totals[np.arange(len(passages)), :, passages]
         votes = self._by_token(scale.votes / totals, passages) * counted.evidence
         corrections = self._by_token(counted.shares[:, 0], passages) * self._corrections
-        return scale.slope * (votes + corrections)
+        return votes + corrections
 
-    def step_to(self, margin: float) -> Floats:
+    def step_to(self, margin: float, kinds: Floats | float = 1) -> Floats:
         """The least change to the weights that gives a single message nearly that margin.
 
-        It is the passive-aggressive step of Crammer and others (JMLR 7, 2006).
+        It is the passive-aggressive step of Crammer and others (JMLR 7, 2006). The weights of a
+        kind of token stay as they are if `kinds` has 0 for it.
         """
         (now,) = self.margins
-        inputs = (
-            self._by_token(self._counted.shares[:, 0], self._passages) * self._counted.strengths
-        )
+        shares = self._counted.shares[:, 0] * kinds
+        inputs = self._by_token(shares, self._passages) * self._counted.strengths
         return inputs * ((margin - now) / (CAUTION + float(inputs.dot(inputs))))
 
     def _by_token(self, by_kind: Floats, passages: Indexes) -> Floats:

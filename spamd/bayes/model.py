@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from spamd.bayes.calibration import Calibration, Estimate
 from spamd.bayes.table import ROW, Rows, SortedTable, Table, merge_rows, paged
 from spamd.bayes.tokens import HASH_BITS, Ids, Kind
 
@@ -37,6 +38,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     tokens: int = 0
     tokenizer: str = ""  # its fingerprint
     tallies: tuple[Tally, ...] = (Tally(),) * len(Kind)
+    calibration: Calibration = Calibration()  # as of the last rebuild, like the estimate
+    estimate: Estimate | None = None
     generation: int = 0
     base_generation: int = 0  # of the last rebuild
     updated_at: float = 0.0

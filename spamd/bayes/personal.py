@@ -77,7 +77,8 @@ def train_layer(site: Model, examples: Sequence[Example]) -> Layer:
 def _sketch(site: Model, example: Example) -> tuple[object, ...]:
     tokens = example.tokens()
     ids = tokens.ids
-    header, text = np.split(ids, [kind_edges(ids)[Kind.WORD]])
+    # Relations are left out: they tell how mail is sent, and little of which mail it is.
+    header, text, _ = np.split(ids, kind_edges(ids)[[Kind.WORD, Kind.RELATION]])
     header, text = _sample(header, HEADER_SAMPLE), _sample(text, TEXT_SAMPLE)
     sample = np.concatenate([header, text])
     rows = site.lookup(sample)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from spamd.bayes.adaptive import CountEvidence, Floats, Margins, scale_for
+from spamd.bayes.adaptive import CountEvidence, Margins, scale_for
 from spamd.bayes.bayes_rule import naive_bayes
+from spamd.bayes.calibration import Familiarity, Odds
 from spamd.bayes.model import Model, Rows
 from spamd.bayes.tokenizer import Tokenizer
-from spamd.bayes.tokens import Ids, Tokens, spans
+from spamd.bayes.tokens import Floats, Ids, Tokens, spans
 from spamd.mail.extract import Extract
 from spamd.settings.schema import ScorerSettings
 
@@ -25,6 +26,8 @@ class Score(Struct, frozen=True):
     ids: Ids
     contributions: Callable[[], Floats]  # what each of `ids` added to the log odds
     rows: Rows  # and its counts
+    is_unfamiliar: bool = False
+    """It leans toward spam, but is too unlike the lessons to be more than unsure."""
 
     @property
     def probability(self) -> float:
@@ -68,12 +71,18 @@ def _classic_score(model: Model, tokens: Tokens, settings: ScorerSettings) -> Sc
 
 def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     rows = model.lookup(np.concatenate([tokens.ids for tokens in messages]))
-    scale = scale_for(model.summary.spam, model.summary.ham)
+    summary = model.summary
+    scale = scale_for(summary.spam, summary.ham)
+    odds = Odds(summary.calibration, summary.spam, summary.ham)
     weighed = Margins(CountEvidence.of(messages, rows["spam"], rows["ham"], scale), rows["weight"])
-    return [
-        Score(scale.log_odds(margin), tokens.ids, partial(weighed.contributions, own), rows[own])
-        for tokens, margin, own in zip(messages, weighed.margins, spans(messages), strict=True)
-    ]
+    scores = []
+    for tokens, margin, own in zip(messages, weighed.margins, spans(messages), strict=True):
+        log_odds, is_unfamiliar = odds.curve.log_odds(margin), False
+        if log_odds > 0:
+            log_odds, is_unfamiliar = odds.doubted(margin, Familiarity.of(tokens, rows[own]))
+        contributions = partial(weighed.contributions, own, *odds.curve)
+        scores.append(Score(log_odds, tokens.ids, contributions, rows[own], is_unfamiliar))
+    return scores
 
 
 class Clue(NamedTuple):

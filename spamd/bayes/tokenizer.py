@@ -1,10 +1,11 @@
 """Cut a message into tokens, with no Python object for each.
 
-There are three views of a message, each a set:
+There are four views of a message, each a set:
 
 - header: the words of the sender's fields and of the message's traits, and adjacent pairs;
 - word: the words of the subject and text with A to Z in lower case, and adjacent pairs;
-- piece: their overlapping 4-byte pieces, which keep case and serve scripts without spaces.
+- piece: their overlapping 4-byte pieces, which keep case and serve scripts without spaces;
+- relation: how its sender, fields and links agree, each trait alone and with each other one.
 
 A word is whatever stands between white space. Several messages can be cut at once, which spreads
 the fixed cost of each NumPy call; the tokens are the same.
@@ -12,11 +13,13 @@ the fixed cost of each NumPy call; the tokens are the same.
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import lru_cache
+from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from spamd.bayes.features import (
     FIELD_BYTES,
@@ -27,6 +30,7 @@ from spamd.bayes.features import (
     header_view,
     text_view,
 )
+from spamd.bayes.relations import TRAITS, Relations, relations_of
 from spamd.bayes.tokens import (
     HASH_BITS,
     ID_BITS,
@@ -41,7 +45,8 @@ from spamd.bayes.tokens import (
 from spamd.mail.extract import Extract
 from spamd.settings.schema import ScorerSettings
 
-VERSION = 5  # raise it with any change to tokens or training, and every site retrains by itself
+VERSION = 6  # raise it with any change to tokens or training, and every site retrains by itself
+OLDEST_USABLE = 4  # raise it too if the ids of words change, which older models could not score
 AT_ONCE = 16  # messages; the arrays of more would not fit a processor's cache
 
 _PIECE = np.dtype("<u4")
@@ -91,6 +96,17 @@ _TAGS = [_tags(messages) for messages in range(AT_ONCE + 1)]
 _PAST_THE_END = np.array([_MOST_BYTES])
 _STRETCH_STARTS, _PIECE_COUNTS = _layouts()
 
+# A relation token is a pair of traits. A trait that is paired with itself stands alone, as
+# does the sender's address, which comes last.
+_TRAIT_PAIRS = [*combinations_with_replacement(range(len(TRAITS)), 2), (-1, -1)]
+_FIRST_TRAITS, _SECOND_TRAITS = np.array(_TRAIT_PAIRS).T.copy()
+_VALUE_BITS = HASH_BITS - 8
+_RELATION_TAGS = np.array(
+    [Kind.RELATION << HASH_BITS | pair << _VALUE_BITS for pair in range(len(_TRAIT_PAIRS))],
+    np.uint64,
+)
+_RELATION_PLACES = np.full(len(_TRAIT_PAIRS), Kind.RELATION * PLACES + STRETCHES, np.uint8)
+
 
 class Spelled(NamedTuple):
     view: str
@@ -112,11 +128,12 @@ class Tokenizer:
         keys.sort()
         keys = keys.take(run_starts(keys >> _PLACE_BITS))
         ids, places = keys >> _PLACE_BITS, keys.astype(np.uint8)
-        if len(extracts) == 1:
-            return [Tokens(ids, places)]
         edges = [*ids.searchsorted(_FIRST_IDS[: len(extracts)]).tolist(), len(ids)]
         ids &= _ID_MASK
-        return [Tokens(ids[start:end], places[start:end]) for start, end in pairwise(edges)]
+        return [
+            _with_relations(ids[start:end], places[start:end], relations_of(extract))
+            for extract, (start, end) in zip(extracts, pairwise(edges), strict=True)
+        ]
 
     def spell(self, extract: Extract) -> list[Spelled]:
         """The same tokens as `tokenize` gives, each with its text, view by view."""
@@ -127,6 +144,12 @@ class Tokenizer:
         spellings += [piece.tobytes() for run in _pieces(text) for piece in run]
         ids = (_keys([text], [header]) >> _PLACE_BITS).tolist()
         spelled = dict(zip(ids, spellings, strict=True))
+        if (relations := relations_of(extract)).values:
+            traits = [*map(":".join, zip(TRAITS, relations.values, strict=True))]
+            traits.append("sender:" + relations.sender)
+            pairs = (traits[a] if a == b else f"{traits[a]} {traits[b]}" for a, b in _TRAIT_PAIRS)
+            related = _relation_ids(relations).tolist()
+            spelled.update(zip(related, map(str.encode, pairs), strict=True))
         return [
             Spelled(Kind(token >> HASH_BITS).view, raw.decode(errors="backslashreplace"), token)
             for token, raw in sorted(spelled.items(), key=lambda item: item[0] >> HASH_BITS)
@@ -134,6 +157,44 @@ class Tokenizer:
 
     def _text(self, extract: Extract) -> bytes:
         return WORD_BYTES.of(self._vocabulary.rewrite(text_view(extract)).encode())
+
+
+def is_usable(model: str, fingerprint: str) -> bool:
+    """Whether a model with the first fingerprint can score the tokens of the second.
+
+    After an upgrade, that keeps mail filtered until the rebuild is published.
+    """
+    version, _, vocabulary = model.partition("-")
+    versions = map(str, range(OLDEST_USABLE, VERSION + 1))
+    return model == fingerprint or (
+        version in versions and vocabulary == fingerprint.partition("-")[2]
+    )
+
+
+def _with_relations(ids: Ids, places: NDArray[np.uint8], relations: Relations) -> Tokens:
+    if not relations.values:
+        return Tokens(ids, places, good_faith=relations.good_faith)
+    related = _relation_ids(relations)
+    return Tokens(
+        np.concatenate([ids, related]),
+        np.concatenate([places, _RELATION_PLACES]),
+        related.item(-1) if relations.sender else 0,
+        relations.good_faith,
+    )
+
+
+def _relation_ids(relations: Relations) -> Ids:
+    """Return an id for each pair of traits, then the sender's. Each starts with its number."""
+    sender = xxh3_64_intdigest(relations.sender.encode())
+    hashes = np.array([*map(_value_hash, relations.values), sender], np.uint64)
+    pairs = hashes.take(_FIRST_TRAITS) * _PAIRING + hashes.take(_SECOND_TRAITS)
+    ids: Ids = pairs >> np.uint64(64 - _VALUE_BITS) | _RELATION_TAGS
+    return ids
+
+
+@lru_cache(maxsize=1024)
+def _value_hash(value: str) -> int:
+    return xxh3_64_intdigest(value.encode())
 
 
 def _keys(texts: list[bytes], headers: list[bytes]) -> Ids:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 Ids = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
+Floats = NDArray[np.float64]
 
-ID_BITS = 52
+ID_BITS = 52  # of the tokens that are cut from text; relations have one more
 HASH_BITS = 50
 
 # The scorer is told in which of so many equal stretches of the text each token first occurs.
@@ -27,6 +28,7 @@ class Kind(IntEnum):
     WORD = 1
     PAIR = 2
     PIECE = 3
+    RELATION = 4
 
     @property
     def view(self) -> str:
@@ -55,6 +57,8 @@ class Tokens(Struct, frozen=True):
 
     ids: Ids  # distinct and sorted
     places: NDArray[np.uint8]  # for each: its kind times PLACES, plus its stretch
+    sender: int = 0  # the id of the From address, if there is one; it is the last of `ids`
+    good_faith: float = 0.0  # see `Relations.good_faith`
 
     def words(self, pairs: bool) -> Ids:
         """The single words of the subject and body, and optionally their adjacent pairs."""

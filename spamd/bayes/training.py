@@ -18,26 +18,40 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from spamd.bayes.adaptive import VOTES, CountEvidence, Floats, Margins, Scale, scale_for
+from spamd.bayes.adaptive import VOTES, CountEvidence, Margins, Scale, scale_for
+from spamd.bayes.calibration import (
+    Calibration,
+    Curve,
+    Familiarity,
+    HeldOut,
+    Odds,
+    calibrate,
+    estimate,
+)
 from spamd.bayes.model import Model, Summary, tally
 from spamd.bayes.table import HashedTable, Rows, Table, paged
 from spamd.bayes.tokenizer import AT_ONCE
-from spamd.bayes.tokens import Ids, Tokens, run_starts, spans
+from spamd.bayes.tokens import Floats, Ids, Kind, Tokens, run_starts, spans
 
 PRACTICE_ROUNDS = 2
 SPAM_GOAL, HAM_GOAL = 1.15, -1.0  # the margins that practice aims for
 OVERRATING = 1.25  # of the votes in practice, so that weights go to lessons that counts get wrong
 INSISTING_ROUNDS = 8  # the same text under both labels would go on for ever
 # The log odds that a lesson must get: far enough beyond 0.9 or 0.5 for its near copies to follow.
-SURELY_SPAM, SURELY_HAM = 4.0, -2.0
+SURELY_SPAM, SURELY_HAM = 3.6, -2.0
+# A near copy lacks some of a lesson's weights, so its bar rises by this share of their part.
+LOST_IN_A_COPY = 0.15
 LEEWAY = 1.0  # insisting aims this far beyond them, and watches the lessons that are nearer
 
-COUNTED_AT_ONCE = 2000  # lessons sorted at a time: about 20 MB
+WARM_UP = 0.1  # the share of the lessons that is practised before any is held out
+WANTED_HELD_OUT, MOST_HELD_OUT = 30, 600  # of each label
 
+COUNTED_AT_ONCE = 2000  # lessons sorted at a time: about 20 MB
 MEMORY_LIMIT = 80 * 2**20  # about 7,500 lessons
 
-
 _PRACTICE_VOTES = OVERRATING * VOTES
+# Much other mail has the same relations as a lesson, and must not be dragged along with it.
+_INSISTED_KINDS = np.array([kind != Kind.RELATION for kind in Kind], float)
 
 
 class Example(NamedTuple):
@@ -60,9 +74,14 @@ def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
     spam = [example.tokens for example in examples if example.is_spam]
     ham = [example.tokens for example in examples if not example.is_spam]
     table = count_tokens(spam, ham)
+    calibration, errors = Calibration(), None
     if table and spam and ham:
         scale = scale_for(len(spam), len(ham))
-        for exercise in [_PRACTICE] * PRACTICE_ROUNDS + [_INSISTING] * INSISTING_ROUNDS:
+        examples, held_out = _first_round(table, examples, scale)
+        calibration = calibrate(held_out, len(spam), len(ham))
+        odds = Odds(calibration, len(spam), len(ham))
+        errors, insisting = estimate(held_out, odds), _insisting(odds.curve)
+        for exercise in [_PRACTICE] * (PRACTICE_ROUNDS - 1) + [insisting] * INSISTING_ROUNDS:
             examples = list(_train(table, examples, exercise, scale))
     summary = Summary(
         spam=len(spam),
@@ -70,6 +89,8 @@ def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
         tokens=len(table),
         tokenizer=fingerprint,
         tallies=tally(table.rows),
+        calibration=calibration,
+        estimate=errors,
     )
     return Model(summary, table)
 
@@ -94,7 +115,8 @@ def learn_one(
     lessons[_label(is_spam)] += 1
 
     scale = scale_for(lessons["spam"], lessons["ham"])
-    for exercise, rounds in ((_PRACTICE, 1), (_INSISTING, INSISTING_ROUNDS)):
+    insisting = _insisting(Odds(model.summary.calibration, **lessons).curve)
+    for exercise, rounds in ((_PRACTICE, 1), (insisting, INSISTING_ROUNDS)):
         counted = exercise.counted(rows, [tokens], [is_spam], scale)
         for _ in range(rounds):
             if not exercise.step(counted, rows["weight"], is_spam):
@@ -104,6 +126,69 @@ def learn_one(
     tallies = tuple(whole - old + new for whole, old, new in changes)
     known = sum(kind.tokens for kind in tallies)
     return rows, replace(model.summary, **lessons, tokens=known, tallies=tallies)
+
+
+def _first_round(
+    table: Table, examples: Sequence[Example], scale: Scale
+) -> tuple[list[Example], list[HeldOut]]:
+    """Practise every lesson. Return those that need more, and those that were held out on the way.
+
+    Until a sender's first lesson is practised, the weights know nothing of that sender. Weighed
+    then, without any of the sender's counts, it is held out at no cost of training.
+    """
+    to_hold_out = _to_hold_out(examples)
+    unlearned, held_out = list[Example](), list[HeldOut]()
+    for start in range(0, len(examples), AT_ONCE):
+        some = examples[start : start + AT_ONCE]
+        if senders := [to_hold_out[n] for n in range(start, start + AT_ONCE) if n in to_hold_out]:
+            held_out += _hold_out(table, senders, scale)
+        unlearned += _train(table, some, _PRACTICE, scale)
+    return unlearned, held_out
+
+
+def _to_hold_out(examples: Sequence[Example]) -> dict[int, list[Example]]:
+    """Choose lessons to hold out: by position, each followed by the rest of its sender's.
+
+    They are the first lessons of the senders that are met last. A label with few senders makes up
+    the number with later lessons, each held out alone.
+    """
+    firsts: dict[int | bytes, int] = {}
+    senders: dict[int, list[Example]] = {}
+    for position, example in enumerate(examples):
+        first = firsts.setdefault(example.tokens().sender or example.identity, position)
+        senders.setdefault(first, []).append(example)
+    chosen: dict[int, list[Example]] = {}
+    positions = range(int(WARM_UP * len(examples)), len(examples))[::-1]
+    for is_spam in (False, True):
+        late = [position for position in positions if examples[position].is_spam == is_spam]
+        new = [position for position in late if position in senders][:MOST_HELD_OUT]
+        others = [position for position in late if position not in senders]
+        chosen |= {position: senders[position] for position in new}
+        chosen |= {n: [examples[n]] for n in others[: max(WANTED_HELD_OUT - len(new), 0)]}
+    return chosen
+
+
+def _hold_out(table: Table, senders: Sequence[Sequence[Example]], scale: Scale) -> list[HeldOut]:
+    """Weigh each sender's first lesson without the counts of any of that sender's lessons."""
+    firsts = [lessons[0].tokens() for lessons in senders]
+    rows = table.lookup(np.concatenate([tokens.ids for tokens in firsts]))
+    own_rows = [rows[own] for own in spans(firsts)]
+    for (first, *others), own in zip(senders, own_rows, strict=True):
+        own[_label(first.is_spam)] -= 1
+        for other in others:
+            own[_label(other.is_spam)] -= _is_among(own["id"], other.tokens().ids)
+    weighed = Margins(CountEvidence.of(firsts, rows["spam"], rows["ham"], scale), rows["weight"])
+    return [
+        HeldOut(lessons[0].is_spam, margin, Familiarity.of(tokens, own))
+        for lessons, tokens, margin, own in zip(
+            senders, firsts, weighed.margins, own_rows, strict=True
+        )
+    ]
+
+
+def _is_among(ids: Ids, sorted_ids: Ids) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = sorted_ids.take(sorted_ids.searchsorted(ids), mode="clip") == ids
+    return found
 
 
 def _train(
@@ -147,17 +232,22 @@ def _practise(counted: CountEvidence, weights: Floats, is_spam: bool) -> bool:
     return True
 
 
-def _insist(counted: CountEvidence, weights: Floats, is_spam: bool) -> bool:
-    weighed, scale = Margins(counted, weights), counted.scale
+def _insist(curve: Curve, counted: CountEvidence, weights: Floats, is_spam: bool) -> bool:
+    weighed = Margins(counted, weights)
     side, bar = (1, SURELY_SPAM) if is_spam else (-1, SURELY_HAM)
-    beyond = side * (scale.log_odds(weighed.margins[0]) - bar)
+    by_counts = curve.log_odds(counted.votes.item(0))
+    bar += side * LOST_IN_A_COPY * max(side * (bar - by_counts), 0)
+    beyond = side * (curve.log_odds(weighed.margins[0]) - bar)
     if beyond < 0:
-        weights += weighed.step_to(scale.even + (bar + side * LEEWAY) / scale.slope)
+        weights += weighed.step_to(curve.margin(bar + side * LEEWAY), _INSISTED_KINDS)
     return beyond < LEEWAY
 
 
+def _insisting(curve: Curve) -> Exercise:
+    return Exercise(_as_next_copy, partial(_insist, curve))
+
+
 _PRACTICE = Exercise(_as_new_mail, _practise)
-_INSISTING = Exercise(_as_next_copy, _insist)
 
 
 def _label(is_spam: bool) -> str:
@@ -236,10 +326,10 @@ class TokenSpool:
         start = self._file.tell()
         self._file.write(tokens.ids.tobytes() + tokens.places.tobytes())
         self._file.flush()
-        return partial(_read, self._file, start, size, len(tokens.ids))
+        return partial(_read, self._file, start, size, tokens.sender, tokens.good_faith)
 
 
-def _read(file: BinaryIO, start: int, size: int, count: int) -> Tokens:
+def _read(file: BinaryIO, start: int, size: int, sender: int, good_faith: float) -> Tokens:
     data = os.pread(file.fileno(), size, start)
-    ids = np.frombuffer(data, np.uint64, count)
-    return Tokens(ids, np.frombuffer(data, np.uint8, offset=ids.nbytes))
+    ids = np.frombuffer(data, np.uint64, size // 9)  # each id takes 8 bytes, and its place 1
+    return Tokens(ids, np.frombuffer(data, np.uint8, offset=ids.nbytes), sender, good_faith)

@@ -29,11 +29,18 @@ SOURCES: Sequence[type[Source]] = (
 
 OPT_OUT = Rule("opt-out", "the recipient has opted out of filtering", Verdict.HAM)
 PERSONAL = Rule("personal", "it resembles mail that the recipient has taught")
+UNFAMILIAR = Rule("unfamiliar", "it is too unfamiliar to be called spam on its score")
 RELEASED = Rule("released", "it was released from the quarantine", Verdict.HAM)
 
 RULES = {
     rule.name: rule
-    for rule in (OPT_OUT, *(r for source in SOURCES for r in source.rules), PERSONAL, RELEASED)
+    for rule in (
+        OPT_OUT,
+        *(r for source in SOURCES for r in source.rules),
+        PERSONAL,
+        UNFAMILIAR,
+        RELEASED,
+    )
 }
 
 
@@ -134,12 +141,18 @@ def _judge(evidence: Evidence, case: _Case) -> Decision:
 def _by_score(evidence: Evidence, case: _Case, reasons: tuple[Reason, ...]) -> Decision:
     if evidence.score is None:
         return Decision(Verdict.UNSCORED, reasons=reasons)
+    site = evidence.score.probability
+    probability = site if case.personal is None else case.personal
+    # No threshold lets a guess count, unless the recipient's own lessons have raised it.
+    if evidence.score.is_unfamiliar and evidence.lacking.is_trained and 0.5 <= probability <= site:
+        points = case.policy.points(min(probability, case.policy.threshold))
+        return Decision(Verdict.UNSURE, probability, points, reasons=(*reasons, Reason(UNFAMILIAR)))
     if case.personal is not None:
         personal = Reason(PERSONAL)
         return _by_probability(case.policy, case.personal, personal, (*reasons, personal))
     if not evidence.lacking.is_trained:
-        return Decision(Verdict.UNTRAINED, evidence.score.probability, reasons=reasons)
-    return _by_probability(case.policy, evidence.score.probability, None, reasons)
+        return Decision(Verdict.UNTRAINED, site, reasons=reasons)
+    return _by_probability(case.policy, site, None, reasons)
 
 
 def _by_probability(

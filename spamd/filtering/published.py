@@ -7,6 +7,7 @@ from msgspec import DecodeError, Raw, msgpack
 from spamd.bayes.model import Model
 from spamd.bayes.personal import Layers
 from spamd.bayes.snapshot import SnapshotReader
+from spamd.bayes.tokenizer import is_usable
 from spamd.errors import describe
 from spamd.files import replacing
 from spamd.logs import log
@@ -69,8 +70,8 @@ class Published:
         self._is_readable = True
 
     def model_for(self, fingerprint: str) -> Model | None:
-        """None if the model is unreadable, or is of another tokenizer and awaits its rebuild."""
+        """None if the model is unreadable, or has other tokens and awaits its rebuild."""
         model = self._reader.model
         if model is None:
             return Model.empty(fingerprint) if self._is_readable else None
-        return model if model.summary.tokenizer == fingerprint else None
+        return model if is_usable(model.summary.tokenizer, fingerprint) else None

@@ -21,7 +21,7 @@ def test_tokens_come_back_unchanged_from_memory_and_from_disk(tmp_path, memory_l
 
 def test_tokens_beyond_the_limit_are_not_held_in_memory(tmp_path):
     tokens = tokens_of(sample.spam(0))
-    with TokenSpool(tmp_path, memory_limit=sum(array.nbytes for array in astuple(tokens))) as spool:
+    with TokenSpool(tmp_path, memory_limit=tokens.ids.nbytes + tokens.places.nbytes) as spool:
         assert spool.keep(tokens)() is tokens
         assert not np.shares_memory(spool.keep(tokens)().ids, tokens.ids)
 

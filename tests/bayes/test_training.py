@@ -59,7 +59,7 @@ def test_a_rebuild_counts_each_token_once_for_each_lesson(monkeypatch, batch):
 def test_single_lessons_count_as_a_rebuild_does(model):
     gradual = one_by_one(Model.empty(model.summary.tokenizer), LESSONS)
     assert_counts(gradual, LESSONS)
-    assert gradual.summary == model.summary
+    assert gradual.summary.tallies == model.summary.tallies
 
 
 def test_a_relabelled_lesson_moves_its_counts(model):
