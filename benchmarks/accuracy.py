@@ -2,8 +2,9 @@
 
     .venv/bin/python benchmarks/accuracy.py CORPUS... [--docs docs]
 
-A corpus is a folder with an `index`, as `spamd evaluate` reads it. Peers that are not installed
-are left out. The exit code is 1 if a target was missed.
+A corpus is a folder with an `index`, as `spamd evaluate` reads it. One without spam serves only
+as unfamiliar ham. Peers that are not installed are left out. The project's targets come last, and
+the exit code is 1 if one was missed.
 """
 
 import re
@@ -14,25 +15,34 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.accuracy_peers import THRESHOLD
 from benchmarks.accuracy_runs import US, Runs
-from benchmarks.accuracy_tables import MISSED, TABLES, Rows
+from benchmarks.accuracy_tables import TABLES, Rows
+from benchmarks.accuracy_targets import MISSED, targets
 from benchmarks.corpus import load
+from benchmarks.everyday import everyday
 from benchmarks.peers import PEERS
 from spamd.errors import SpamdError
 from spamd.evaluation import plots
 
 PEER_COLOURS = ("#0072b2", "#009e73", "#e69f00", "#cc79a7")
+ALL_TABLES = TABLES | {"targets": targets}
 
 
 def main() -> int:
     arguments = _parse()
     peers = [peer for peer in PEERS if peer.name.lower() in arguments.peers and peer.version()]
-    corpora = [Runs(load(folder), peers, arguments.cache) for folder in arguments.corpora]
+    loaded = [load(folder) for folder in arguments.corpora]
+    # Enron-Spam has no header, and no case: nothing like mail that arrives.
+    foreign = [everyday(), *(corpus for corpus in loaded if not corpus.name.startswith("enron"))]
+    corpora = [
+        Runs(corpus, peers, arguments.cache, foreign)
+        for corpus in loaded
+        if any(is_spam for is_spam, _ in corpus.mail)
+    ]
     print("Peers:", ", ".join(f"{peer.name} {peer.version()}" for peer in peers) or "none")
     tables = {}
     for name in arguments.tables:
-        tables[name] = _markdown(TABLES[name](corpora))
+        tables[name] = _markdown(ALL_TABLES[name](corpora))
         print(f"\n## {name}\n\n{tables[name]}", end="", flush=True)
     if arguments.docs:
         _fill_in(arguments.docs / "accuracy.md", tables)
@@ -45,10 +55,10 @@ def _parse() -> Namespace:
     names = [peer.name.lower() for peer in PEERS]
     cache = Path.home() / ".cache" / "spamd-benchmarks"
     parser.add_argument("corpora", metavar="CORPUS", nargs="+", type=Path)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--tables", nargs="+", choices=ALL_TABLES, default=list(ALL_TABLES))
     parser.add_argument("--peers", nargs="*", choices=names, default=names)
     parser.add_argument("--cache", type=Path, default=cache, help="keeps the peers' scores")
-    parser.add_argument("--docs", type=Path, help="renew the tables and plots in this folder")
+    parser.add_argument("--docs", type=Path, help="renew the tables and the plot in this folder")
     return parser.parse_args()
 
 
@@ -66,9 +76,7 @@ def _fill_in(page: Path, tables: dict[str, str]) -> None:
 
 
 def _draw(corpora: Sequence[Runs], folder: Path) -> None:
-    size = {"dpi": 100, "layout": "constrained"}
-    curves = Figure(figsize=(4.2 * len(corpora), 4.5), **size)
-    scores = Figure(figsize=(9, 2.6 * len(corpora)), **size)
+    curves = Figure(figsize=(3.6 * len(corpora), 4), dpi=100, layout="constrained")
     for place, runs in enumerate(corpora, start=1):
         peers = dict(runs.replays("all"))
         ours = peers.pop(US)
@@ -77,13 +85,9 @@ def _draw(corpora: Sequence[Runs], folder: Path) -> None:
         plots.draw_roc(axes, ours, label=US, color=plots.INK, linewidth=2.4, zorder=3)
         for (name, outcomes), colour in zip(peers.items(), PEER_COLOURS, strict=False):
             plots.draw_roc(axes, outcomes, label=name, color=colour, linewidth=1.3)
-        plots.draw_distribution(
-            scores.add_subplot(len(corpora), 1, place), ours, THRESHOLD, runs.name
-        )
     curves.legend(handles=axes.get_lines(), loc="outside lower center", ncols=5, frameon=False)
     folder.mkdir(exist_ok=True)
     curves.savefig(folder / "accuracy-roc.png")
-    scores.savefig(folder / "accuracy-scores.png")
 
 
 if __name__ == "__main__":

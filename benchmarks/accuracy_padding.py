@@ -11,16 +11,15 @@ from email.message import Message
 from benchmarks.corpus import Corpus, Mail
 
 PADDING_BYTES = 1500
-PLACES = ("end of the file", "after the text", "before the text")
 ENCODERS = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}
 
 
-def padded_spam(corpus: Corpus, place: str) -> list[Mail]:
+def padded_spam(corpus: Corpus) -> list[Mail]:
     """The spam of the second half. Its padding is from ham that the filters have learned."""
     ham = [raw for is_spam, raw in corpus.first_half if not is_spam]
     chance = random.Random(0)
     return [
-        Mail(True, _pad(raw, _padding(ham, chance), place))
+        Mail(True, _pad(raw, _padding(ham, chance)))
         for is_spam, raw in corpus.second_half
         if is_spam
     ]
@@ -35,14 +34,12 @@ def _padding(ham: list[bytes], chance: random.Random) -> str:
     return text[:PADDING_BYTES]
 
 
-def _pad(raw: bytes, padding: str, place: str) -> bytes:
-    """At the end of a multipart or encoded file nobody reads it; in each text part they must."""
-    if place == "end of the file":
-        return raw + b"\n" + padding.encode()
+def _pad(raw: bytes, padding: str) -> bytes:
+    """Add the padding to each text part, where every filter must read it."""
     for part in _text_parts(raw):
         text = part.get_payload(decode=True)
         added = (html.escape(padding) if part.get_content_subtype() == "html" else padding).encode()
-        old, new = text, b"\n".join([added, text] if place == "before the text" else [text, added])
+        old, new = text, b"\n".join([text, added])
         if encode := ENCODERS.get(str(part["Content-Transfer-Encoding"]).strip().lower()):
             old, new = part.get_payload().encode("ascii", "replace"), encode(new)
         if old in raw:
