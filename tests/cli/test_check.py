@@ -34,7 +34,7 @@ def test_an_explanation_gives_the_strongest_tokens_with_their_counts(trained_sit
     tokens = trained_site.json("tokens", "-", stdin=sample.spam(70))
 
     assert clues[0]["spam"] > clues[0]["ham"]
-    assert {token["view"] for token in tokens} == {"header", "word", "piece"}
+    assert {token["view"] for token in tokens} == {"header", "word", "piece", "relation"}
     assert all({"view": clue["view"], "token": clue["token"]} in tokens for clue in clues)
 
 
