@@ -16,7 +16,8 @@ from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 from random import Random
-from urllib.parse import urlencode
+from unittest.mock import patch
+from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import psutil
@@ -24,23 +25,29 @@ from sqlalchemy import text
 
 from benchmarks.corpus import load
 from spamd.cli.output import say, say_table
+from spamd.delivery.quarantine import Held, Quarantine
 from spamd.demo import sample
 from spamd.filtering.decision import Action
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.history.archivist import Archivist, append
-from spamd.history.recorder import CLUES, Record, Recorder
+from spamd.history.recorder import CLUES, Heading, Record, Recorder
 from spamd.history.tables import HOUR
-from spamd.mail.authentication import from_address
+from spamd.learning.lesson import Lesson
+from spamd.learning.sender_lists import SenderLists
+from spamd.learning.teacher import open_teacher
 from spamd.mail.extract import pack
+from spamd.operations.links import link_for
 from spamd.settings.schema import Settings
 from spamd.store.bulk import chunks
 from spamd.store.database import open_database
 from tests.support.daemon import Site
-from tests.support.traffic import hold
 
 DAYS = 29
-HELD = 5_000
+HELD = 50_000
+USERS = 10_000
+BUSIEST = "user0@example.com"
+TARGET_MS = 200
 PASSWORD = "only for this benchmark"
 REPEATS = 9
 
@@ -52,14 +59,17 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, help="real mail, for the cost of recording")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Site(Path(folder)) as site:
-        site.configure(database=arguments.database).train()
+        site.configure(database=arguments.database, quarantine={"digest_hours": []})
+        site.configure(http={"public_url": f"http://127.0.0.1:{site.http_port}"}).train()
         mail = _mail(site, arguments.corpus)
         costs = [("empty", *recording_cost(site.settings, mail))]
         newest = fill(site.settings, arguments.rows)
+        fill_users(site.settings)
         costs.append((f"{arguments.rows:,} rows", *recording_cost(site.settings, mail)))
         say_table(("History", "Worker, ms of CPU a message", "Learner"), costs)
         say()
-        say_table(("Page", "Median, ms", "Slowest", "CPU"), time_pages(site, newest))
+        columns = "Page", "Median, ms", "Slowest", "CPU", f"{TARGET_MS} ms"
+        say_table(columns, time_pages(site, newest))
 
 
 def _mail(site: Site, corpus: Path | None) -> list[bytes]:
@@ -98,8 +108,8 @@ def recording_cost(settings: Settings, mail: list[bytes]) -> tuple[str, str]:
 
 
 def _envelope(random: Random) -> Envelope:
-    """From 50,000 senders to 2,000 users, the first of whom gets a fifth of all mail."""
-    user = 0 if random.random() < 0.2 else random.randrange(2000)
+    """From 50,000 senders to all users, the first of whom gets a fifth of all mail."""
+    user = 0 if random.random() < 0.2 else random.randrange(USERS)
     return Envelope(
         f"sender{random.randrange(50_000)}@example.net",
         [f"user{user}@example.com"],
@@ -109,16 +119,45 @@ def _envelope(random: Random) -> Envelope:
 
 
 def fill(settings: Settings, rows: int) -> Record:
-    """Returns the newest entry whose text is kept."""
+    """Fill the history and the quarantine. Returns the newest entry that is held."""
     with open_database(settings, create=True) as database:
         for records in chunks(made_up(settings, rows), 100_000):
             with database.writing() as connection:
                 append(connection, records, settings)
+            held = [record for record in records if record.action == Action.QUARANTINED]
+            hold(settings, held)
         with database.writing() as connection:
             connection.execute(text("UPDATE history SET corrected = true WHERE size % 300 = 0"))
             if settings.database:  # as the server would have done by now
                 connection.exec_driver_sql("ANALYZE")
-    return next(record for record in reversed(records) if record.extract)
+    return held[-1]
+
+
+def hold(settings: Settings, records: list[Record]) -> None:
+    quarantine, raw = Quarantine(settings), sample.spam(100)
+    for record in records:
+        envelope = f"MAIL FROM:<{record.sender}>", [f"RCPT TO:<{record.recipients[0]}>"]
+        heading = record.author, record.author_name, record.message_id
+        about = record.id, record.moment / 1e9, record.probability, record.subject, len(raw)
+        with patch("os.fsync"):  # it would take minutes
+            quarantine.hold(Held(*about, "smtp", *envelope, {}, *heading), raw)
+
+
+def fill_users(settings: Settings) -> None:
+    """Give every user a lesson of each label, and three entries on their lists."""
+    users = [f"user{n}@example.com" for n in range(USERS)]
+    lessons = [
+        Lesson.on(kind(1000 + n), kind is sample.spam)._replace(user=user)
+        for n, user in enumerate(users)
+        for kind in (sample.spam, sample.ham)
+    ]
+    with open_teacher(settings, background=True) as teacher, patch("os.fsync"):
+        for batch in chunks(lessons, 100):
+            teacher.teach(batch, teacher="dovecot")
+        teacher.update_model()
+        for n, user in enumerate(users):
+            senders = [f"sender{n + USERS * k}@example.net" for k in range(3)]
+            SenderLists(settings, teacher.database, user).add("block", senders, user)
 
 
 def made_up(settings: Settings, rows: int) -> Iterator[Record]:
@@ -128,30 +167,33 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
     for is_spam, kind in ((True, sample.spam), (False, sample.ham)):
         screenings = (pipeline.screen(kind(n), Envelope()) for n in range(60, 160))
         models[is_spam] = [
-            (s.extract.subject, from_address(s.extract), pack(s.extract), s.score.strongest(CLUES))
-            for s in screenings
+            (Heading.of(s.extract), pack(s.extract), s.score.strongest(CLUES)) for s in screenings
         ]
     for n in range(rows):
         moment = now - DAYS * 24 * HOUR * (rows - n) // rows
-        is_spam = random.random() < 1 / 3
-        probability = 1 / (1 + math.exp(-random.gauss(6.5 if is_spam else -6.5, 2.4)))
+        is_held = n * HELD // rows < (n + 1) * HELD // rows
+        is_spam = is_held or random.random() < 0.3
+        log_odds = 12 if is_held else random.gauss(6.5 if is_spam else -6.5, 2.4)
+        probability = 1 / (1 + math.exp(-log_odds))
         verdict = "spam" if probability > 0.9 else "unsure" if probability >= 0.5 else "ham"
-        subject, author, extract, strongest = random.choice(models[is_spam])
+        heading, extract, strongest = random.choice(models[is_spam])
         envelope = _envelope(random)
         yield Record(
             moment=moment,
             id=f"{moment // 10**6:011x}{random.getrandbits(36):09x}",
             verdict=verdict,
             probability=probability,
-            action="tagged" if verdict == "spam" else "delivered",
+            action="quarantined" if is_held else "tagged" if verdict == "spam" else "delivered",
             rule=None,
             protocol="smtp",
             queue_id=envelope.queue_id,
             client=envelope.client_address,
-            subject=subject,
+            subject=heading.subject,
             size=random.randrange(1000, 50_000),
             sender=envelope.sender,
-            author=author,
+            author=heading.author,
+            author_name=heading.author_name,
+            message_id=f"{n}.{moment}@example.net",
             recipients=envelope.recipients,
             likeness=random.getrandbits(63),
             identity=random.randbytes(16),
@@ -162,9 +204,6 @@ def made_up(settings: Settings, rows: int) -> Iterator[Record]:
 
 
 def time_pages(site: Site, entry: Record) -> Iterator[tuple[str, ...]]:
-    settings = site.settings
-    for n in range(HELD):
-        hold(settings, sample.spam(n), f"{n:020x}")
     site.run("password", stdin=PASSWORD.encode())
     web = psutil.Process(site.serve().pids("web")[0])
     browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
@@ -180,17 +219,30 @@ def time_pages(site: Site, entry: Record) -> Iterator[tuple[str, ...]]:
 
     fetch("/login", password=PASSWORD, csrf_token=token("/login"))
     check = {"text": sample.spam(999).decode(), "csrf_token": token("/check")}
-    for name, path in _pages(entry).items():
+    own = urlsplit(link_for(site.settings, BUSIEST)).path.removesuffix("/quarantine")
+    started = time.perf_counter()
+    fetch("/quarantine")
+    yield (
+        "Quarantine, first after a start",
+        f"{1000 * (time.perf_counter() - started):.0f}",
+        "",
+        "",
+        "",
+    )
+    for name, path in _pages(entry, own).items():
         times, cpu = [], sum(web.cpu_times()[:2])
         for _ in range(REPEATS):
             started = time.perf_counter()
             fetch(path, **check if path == "/check" else {})
             times.append(1000 * (time.perf_counter() - started))
         cpu = 1000 * (sum(web.cpu_times()[:2]) - cpu) / REPEATS
-        yield name, f"{statistics.median(times):.0f}", f"{max(times):.0f}", f"{cpu:.0f}"
+        median = statistics.median(times)
+        outcome = "met" if median <= TARGET_MS else "missed"
+        yield name, f"{median:.0f}", f"{max(times):.0f}", f"{cpu:.0f}", outcome
 
 
-def _pages(entry: Record) -> dict[str, str]:
+def _pages(entry: Record, own: str) -> dict[str, str]:
+    """`own` is where the busiest user's pages are."""
     long_ago = date.today() - timedelta(days=20)
     return {
         "Overview, 24 hours": "/",
@@ -203,16 +255,27 @@ def _pages(entry: Record) -> dict[str, str]:
         "History, corrected": "/history?show=corrected",
         "History, by id": f"/history?q={entry.id}",
         "History, by queue id": f"/history?q={entry.queue_id}",
+        "History, by Message-ID": f"/history?q={entry.message_id}",
+        "History, sender and recipient": f"/history?q={entry.sender}+{BUSIEST}",
         "History, rare address": f"/history?q={entry.sender}",
-        "History, busiest address": "/history?q=user0@example.com",
-        "The same, with a verdict it never got": "/history?q=user0@example.com&show=unscored",
+        "History, busiest address": f"/history?q={BUSIEST}",
+        "The same, with a verdict it never got": f"/history?q={BUSIEST}&show=unscored",
         "History, a word that is nowhere": "/history?q=nowhere",
         "A message": f"/history/{entry.id}",
         "To review": "/review",
         f"Quarantine of {HELD:,}": "/quarantine",
         "Quarantine, a word that is nowhere": "/quarantine?q=nowhere",
-        "A held message": f"/quarantine/{0:020x}",
+        "A held message": f"/quarantine/{entry.id}",
+        "Quarantine, busiest address": f"/quarantine?q={BUSIEST}",
+        "Lists": "/lists",
+        "Lists, a word that is nowhere": "/lists?q=nowhere",
         "Training": "/training",
+        "Training, one user": f"/training?user={BUSIEST}",
+        "A batch": "/training/2",
+        "A user's held mail": f"{own}/quarantine",
+        "A user's recent mail": f"{own}/history",
+        "A user's recent mail, a word that is nowhere": f"{own}/history?q=nowhere",
+        "A user's lists": f"{own}/lists",
         "Check a message": "/check",
     }
 
