@@ -4,13 +4,14 @@ import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, abort, render_template, request
 
 from spamd import metrics
 from spamd.console.backend import backend
 from spamd.console.check import message_in_form
-from spamd.console.forms import PAGE_SIZE, Offer, action, for_chosen, tell
+from spamd.console.forms import PAGE_SIZE, action, for_chosen, tell
 from spamd.console.overview import PERIODS
+from spamd.console.quarantine import offer_release
 from spamd.console.wording import quoted
 from spamd.errors import SpamdError
 from spamd.filtering.decision import Action, Verdict
@@ -118,12 +119,12 @@ def _teach(label: str, entries: Sequence[Entry], lessons: Sequence[Lesson]) -> N
     else:
         tell(f"Already known as {label}: {subjects}")
 
-    held = [entry.id for entry in entries if entry.action == Action.QUARANTINED]
-    if held and label == "ham":
-        offer = Offer("Release", url_for("quarantine.release"), held[:PAGE_SIZE])
-        tell(f"Still in the quarantine: {counted(len(held), 'message')}", offer, "warning")
+    is_ham = label == "ham"
+    if is_ham:
+        offer_release([entry.id for entry in entries if entry.action == Action.QUARANTINED])
     reasons = [parse_reason(entry.rule) for entry in entries if entry.rule]
-    if against := [reason for reason in reasons if reason.rule.verdict not in (None, label)]:
+    deciding = [reason for reason in reasons if reason.rule.verdict]
+    if against := [one for one in deciding if (one.rule.verdict is Verdict.HAM) != is_ham]:
         tell(
             f"The rule `{against[0]}` decided, and no lesson outweighs it: such mail stays "
             f"{against[0].rule.verdict} for as long as {against[0].rule.meaning}",

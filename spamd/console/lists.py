@@ -1,18 +1,25 @@
 """Show and change the allow and block lists, by hand or from a message."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from flask import Blueprint, g, render_template, request, url_for
+from flask import Blueprint, g, render_template, request
 
 from spamd.console.backend import backend
-from spamd.console.forms import PAGE_SIZE, Offer, action, for_chosen, tell
+from spamd.console.forms import PAGE_SIZE, action, for_chosen, tell
+from spamd.console.quarantine import offer_release
 from spamd.console.wording import quoted, some
 from spamd.delivery.commands import xforward_value
 from spamd.delivery.quarantine import NotHeld
 from spamd.errors import SpamdError
+from spamd.filtering.decision import Action, Rule
+from spamd.filtering.envelope import user_of
+from spamd.filtering.evidence.forgery import FORGED_DOMAIN, FORGED_SENDER, UNPROVEN
+from spamd.filtering.precedence import parse_reason
 from spamd.learning.sender_lists import Kind, Listed
-from spamd.text import counted
+
+# Under these rules, the address in From is that of someone whom the real sender poses as.
+_POSING = (FORGED_DOMAIN, FORGED_SENDER, UNPROVEN)
 
 pages = Blueprint("lists", __name__)
 
@@ -21,9 +28,12 @@ class _Origin(NamedTuple):
     """Whom a message says it is from, and where it came from."""
 
     id: str
+    subject: str
     address: str
     client: str | None
+    recipients: Sequence[str]
     is_held: bool
+    rules: Sequence[Rule] = ()
 
 
 @pages.get("/lists")
@@ -53,17 +63,23 @@ def add_senders(kind: Kind) -> None:
     lists, is_tied = backend().lists(request.values.get("user")), "tied" in request.args
 
     def add_sender(id: str) -> tuple[_Origin, Listed]:
-        origin = _origin(id)
-        networks = [origin.client] if is_tied and origin.client else []
+        origin, networks = _origin(id), []
+        # A sender writes the From field, and must not make one click list a whole domain.
+        if "@" not in origin.address[1:]:
+            raise SpamdError(f"{quoted([origin.subject])} names no sender")
+        if kind == "block":
+            _refuse_if_posing(origin)
+        else:  # the new entry replaces or outranks those that say where this sender is trusted from
+            networks = [one for known in lists.matching(origin.address) for one in known.networks]
+            if is_tied and origin.client:
+                networks.append(origin.client)
         return origin, lists.add(kind, [origin.address], backend().visitor, networks)[0]
 
     if not (added := for_chosen(add_sender)):
         return
     _confirm([listed for _, listed in added])
-    held = [origin.id for origin, _ in added if origin.is_held]
-    if held and kind == "allow":
-        offer = Offer("Release", url_for("quarantine.release"), held[:PAGE_SIZE])
-        tell(f"Still in the quarantine: {counted(len(held), 'message')}", offer, "warning")
+    if kind == "allow":
+        offer_release([origin.id for origin, _ in added if origin.is_held])
 
 
 @pages.post("/lists/<any(allow, block):kind>/remove")
@@ -75,22 +91,28 @@ def remove(kind: Kind) -> None:
 
 
 def _origin(id: str) -> _Origin:
-    """Held mail may outlast its entry in the history, or have none."""
-    found = None
-    with suppress(NotHeld):
+    """Look in the history, and then in the quarantine: held mail may outlast its entry."""
+    if entry := backend().history.find(id):
+        sender, is_held = entry.author or entry.sender, entry.action == Action.QUARANTINED
+        rules = [parse_reason(reason).rule for reason in entry.reasons]
+        return _Origin(id, entry.subject, sender, entry.client, entry.recipients, is_held, rules)
+    try:
         held = backend().held_mail().label(id)
-        found = _Origin(id, held.author or held.sender, xforward_value(held.xforward, "ADDR"), True)
-        subject = held.subject
-    if not found:
-        entry = backend().history.entry(id)
-        found, subject = (
-            _Origin(id, entry.author or entry.sender, entry.client, False),
-            entry.subject,
+    except NotHeld:
+        raise SpamdError(f"there is no message {id}; it may have expired") from None
+    client = xforward_value(held.xforward, "ADDR")
+    return _Origin(id, held.subject, held.author or held.sender, client, held.recipients, True)
+
+
+def _refuse_if_posing(origin: _Origin) -> None:
+    users = backend().settings.users
+    recipients = {user_of(address, users) for address in origin.recipients}
+    if user_of(origin.address, users) in recipients or set(origin.rules) & set(_POSING):
+        raise SpamdError(
+            f"nothing was blocked for {quoted([origin.subject])}: it may only pose as "
+            f"{origin.address}, whose real mail would be junked. If you mean that, type it in "
+            "on the lists"
         )
-    # A sender writes the From field, and must not make one click list a whole domain.
-    if "@" not in found.address[1:]:
-        raise SpamdError(f"{quoted([subject])} names no sender")
-    return found
 
 
 def _confirm(added: list[Listed]) -> None:

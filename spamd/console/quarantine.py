@@ -14,7 +14,17 @@ from flask.typing import ResponseReturnValue
 
 from spamd.console.access import csrf_token
 from spamd.console.backend import backend
-from spamd.console.forms import PAGE_SIZE, action, chosen, complain, for_chosen, go_on, go_to, tell
+from spamd.console.forms import (
+    PAGE_SIZE,
+    Offer,
+    action,
+    chosen,
+    complain,
+    for_chosen,
+    go_on,
+    go_to,
+    tell,
+)
 from spamd.console.wording import quoted, some
 from spamd.delivery.quarantine import NotHeld
 from spamd.errors import SpamdError
@@ -86,7 +96,7 @@ def message(held_id: str) -> ResponseReturnValue:
 @pages.post("/quarantine/release")
 @action(then="/quarantine")
 def release() -> str | None:
-    mail = backend().held_mail(request.values.get("recipient"))
+    mail = backend().held_mail(request.values.get("user"))
     wanted = _Releasing(mail, chosen(), backend().visitor)
     _under_way(wait=0)
     with _starting:
@@ -110,9 +120,17 @@ def progress() -> ResponseReturnValue:
 @pages.post("/quarantine/delete")
 @action(then="/quarantine")
 def delete() -> None:
-    if deleted := for_chosen(lambda id: backend().held_mail().delete(id, backend().visitor)):
+    mail = backend().held_mail(request.values.get("user"))
+    if deleted := for_chosen(lambda id: mail.delete(id, backend().visitor)):
         subjects = [held.subject for held in deleted]
         tell(f"Deleted {counted(len(deleted), 'message')}: {quoted(subjects)}")
+
+
+def offer_release(ids: Sequence[str]) -> None:
+    """After something that calls held mail good, say that it is still held."""
+    if ids:
+        offer = Offer("Release", url_for("quarantine.release"), ids[:PAGE_SIZE])
+        tell(f"Still in the quarantine: {counted(len(ids), 'message')}", offer, "warning")
 
 
 def _owner() -> str:

@@ -13,9 +13,10 @@ from flask import Blueprint, abort, g, render_template, request
 from flask.typing import ResponseReturnValue
 
 from spamd.console.backend import Backend, backend
-from spamd.console.forms import go_to
+from spamd.console.forms import PAGE_SIZE, go_to
 from spamd.console.throttle import TooManyAttempts
 from spamd.errors import SpamdError, describe
+from spamd.filtering.evidence.lists import LOGGED_IN
 from spamd.history.search import History, Query
 from spamd.logs import log
 from spamd.operations.digest import send_mail
@@ -116,7 +117,9 @@ def _gets_mail(backend: Backend, address: str) -> bool:
     """Say whether mail for this address has come, so that the form cannot mail just anyone."""
     if HeldMail(backend.settings, address).page(backend.held_index, "", None, 1).total:
         return True
-    return bool(History(backend.settings, backend.database, address).page(Query(), 1).entries)
+    latest = History(backend.settings, backend.database, address).page(Query(), PAGE_SIZE)
+    # What our own users send may be filtered too, and makes its recipient no user of ours.
+    return any(LOGGED_IN.name not in entry.reasons for entry in latest.entries)
 
 
 def _require_public_url() -> None:

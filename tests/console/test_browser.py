@@ -288,7 +288,7 @@ def test_release_from_a_filtered_list_keeps_the_search_the_ticks_and_the_place(
     expect(notices(page)).to_be_in_viewport()
     expect(page.get_by_role("searchbox")).to_have_value("parcel")
     expect(page.locator("[value=place03]")).to_be_checked()
-    assert page.evaluate("scrollY") == pytest.approx(place, abs=70)
+    assert page.evaluate("scrollY") == place
     assert place > 500
 
 

@@ -132,7 +132,7 @@ def test_every_route_refuses_another_users_ids_and_an_expired_or_altered_link(
     lists = office.site.json("lists")
 
     def fetch(root, method, path, id):
-        form = {"csrf_token": token, "id": id, "recipient": "accounts@example.com"}
+        form = {"csrf_token": token, "id": id, "user": "accounts@example.com"}
         script = """async ([url, method, form]) => {
             const answer = await fetch(url, {method, body: form && new URLSearchParams(form)});
             return [answer.status, await answer.text()];

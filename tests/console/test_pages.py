@@ -372,5 +372,16 @@ def test_partner_without_proof_is_tied_to_the_client_by_one_button(trained_site,
     button = re.search(r'formaction="([^"]*)">Trust them from 192.0.2.7', page)[1]
 
     postmaster.submit(html.unescape(button), id=id)
+    postmaster.submit("/lists/allow/senders", id=id)
 
     assert "Also from 192.0.2.7/32" in postmaster.get("/lists").text
+
+
+def test_button_does_not_block_someone_whom_the_message_only_poses_as(trained_site, postmaster):
+    trained_site.configure(identity={"domains": ["example.org"]})
+    posing = [b"From: %b\n\nHello" % name for name in (b"office@example.com", b"it@example.org")]
+    ids = remember(trained_site.settings, *posing, client_address="192.0.2.7")
+
+    for id in ids:
+        assert "it may only pose as" in postmaster.submit("/lists/block/senders", id=id)
+    assert trained_site.json("lists") == []

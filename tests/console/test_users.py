@@ -51,7 +51,7 @@ def ask_for_link(visitor, address, headers=None):
 def test_no_route_shows_or_changes_what_is_another_users(trained_site, postmaster, user):
     theirs = arrive(trained_site, "Confidential", OTHER)
     postmaster.submit("/lists/block", entry="private.example", user=OTHER)
-    form = {"id": theirs, "user": OTHER, "recipient": OTHER, "entry": "private.example"}
+    form = {"id": theirs, "user": OTHER, "entry": "private.example"}
     before = trained_site.json("lists", "--user", OTHER)
 
     with NextHop(trained_site.next_hop_port) as next_hop:
@@ -134,8 +134,14 @@ def test_without_a_public_address_there_are_no_users_pages(trained_site, visit):
 
 def test_link_goes_only_to_known_mailboxes_and_the_answer_does_not_tell(trained_site, visit):
     remember(trained_site.settings, mail("Hello"))
+    remember(trained_site.settings, mail("Sent"), recipients=["out@example.org"], login="office")
     stranger = visit(trained_site)
-    typed = ["Office+x%example.net@example.com", "nobody@example.com", "shop@example.net"]
+    typed = [
+        "Office+x%example.net@example.com",
+        "no@example.com",
+        "shop@example.net",
+        "out@example.org",
+    ]
 
     with NextHop(trained_site.next_hop_port) as next_hop:
         pages = [ask_for_link(stranger, address).text for address in typed]
