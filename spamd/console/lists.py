@@ -13,7 +13,7 @@ from spamd.delivery.commands import xforward_value
 from spamd.delivery.quarantine import NotHeld
 from spamd.errors import SpamdError
 from spamd.filtering.decision import Action, Rule
-from spamd.filtering.envelope import user_of
+from spamd.filtering.envelope import split_address, user_of
 from spamd.filtering.evidence.forgery import FORGED_DOMAIN, FORGED_SENDER, UNPROVEN
 from spamd.filtering.precedence import parse_reason
 from spamd.learning.sender_lists import Kind, Listed
@@ -105,9 +105,14 @@ def _origin(id: str) -> _Origin:
 
 
 def _refuse_if_posing(origin: _Origin) -> None:
-    users = backend().settings.users
-    recipients = {user_of(address, users) for address in origin.recipients}
-    if user_of(origin.address, users) in recipients or set(origin.rules) & set(_POSING):
+    """Spam often claims to be from its recipient, a colleague or a partner."""
+    settings = backend().settings
+    recipients = {user_of(address, settings.users) for address in origin.recipients}
+    if (
+        user_of(origin.address, settings.users) in recipients
+        or split_address(origin.address)[1] in settings.our_domains
+        or any(rule in _POSING for rule in origin.rules)
+    ):
         raise SpamdError(
             f"nothing was blocked for {quoted([origin.subject])}: it may only pose as "
             f"{origin.address}, whose real mail would be junked. If you mean that, type it in "

@@ -20,7 +20,14 @@ from spamd.filtering.evidence.lists import LOGGED_IN
 from spamd.history.search import History, Query
 from spamd.logs import log
 from spamd.operations.digest import send_mail
-from spamd.operations.links import LINK_DAYS, BadLink, address_in_link, link_for, own_address
+from spamd.operations.links import (
+    LINK_DAYS,
+    BadLink,
+    address_in_link,
+    is_ours,
+    link_for,
+    own_address,
+)
 from spamd.operations.quarantine import HeldMail
 
 OPEN_TO_USERS = (
@@ -100,8 +107,8 @@ def ask_for_link() -> ResponseReturnValue:
 
 def _mail_link(backend: Backend, address: str, client: str) -> None:
     try:
-        if not _gets_mail(backend, address):
-            log.info("link_refused", user=address, client=client, cause="no mail came for it")
+        if not (is_ours(address, backend.settings) and _gets_mail(backend, address)):
+            log.info("link_refused", user=address, client=client, cause="it gets no mail here")
             return
         backend.links_by_user.use(address)
         text = _MAIL.format(days=LINK_DAYS, link=link_for(backend.settings, address))

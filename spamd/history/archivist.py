@@ -200,6 +200,8 @@ def _row_of(record: Record) -> dict[str, Any]:
     """Give the record's fields by name, with the columns that follow from them."""
     theirs = record.other_verdict if record.verdict in JUDGED else None
     doubt = round(1000 * min(record.probability, 1 - record.probability))
+    if "unfamiliar" in record.reasons:  # a lesson on such mail teaches the most
+        doubt += 500
     return asdict(record) | {
         "reasons": "\n".join(record.reasons) or None,
         "disputed": theirs is not None and (theirs == "spam") != (record.verdict == "spam"),

@@ -105,7 +105,7 @@ texts = Table(
     "history_texts",
     metadata,
     Column("moment", Id, primary_key=True, autoincrement=False),
-    Column("doubt", SmallInteger),  # 500 at a probability of one half, 0 at either end
+    Column("doubt", SmallInteger),  # 0 at either end, 500 at one half; 500 more if unfamiliar
     Column("strongest", LargeBinary, nullable=False),
     Column("extract", LargeBinary, nullable=False),
     Index("history_texts_by_doubt", "doubt", "moment"),

@@ -25,9 +25,8 @@ from spamd.delivery.quarantine import Held
 from spamd.delivery.relay import Relay
 from spamd.errors import SettingsError, SpamdError
 from spamd.files import locked, replacing
-from spamd.filtering.envelope import domain_name, user_of
-from spamd.filtering.evidence.lists import entries_for
-from spamd.operations.links import LINK_DAYS, link_for, own_address
+from spamd.filtering.envelope import user_of
+from spamd.operations.links import LINK_DAYS, is_ours, link_for, own_address
 from spamd.operations.quarantine import HeldMail
 from spamd.settings.schema import Settings
 from spamd.text import counted, shortened
@@ -142,15 +141,9 @@ def _untold(
         spellings = {user_of(to, settings.users): to for to in held.recipients if not held.damage}
         for user, recipient in spellings.items():
             address = None if held.id in told[user] else own_address(recipient, settings)
-            if address and _is_ours(address, settings):
+            if address and is_ours(address, settings):
                 new.setdefault(user, (address, []))[1].append(held)
     return {user: (address, labels[::-1]) for user, (address, labels) in new.items()}
-
-
-def _is_ours(address: str, settings: Settings) -> bool:
-    """Mail on its way out can be held too, and a stranger must get no link."""
-    ours = {domain_name(one) for one in (*settings.identity.domains, *settings.users.local_domains)}
-    return not settings.identity.domains or not ours.isdisjoint(entries_for(address))
 
 
 def _text(settings: Settings, address: str, labels: Sequence[Held]) -> str:

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from spamd.errors import SpamdError
 from spamd.files import locked, replacing
-from spamd.filtering.envelope import split_address, user_of
+from spamd.filtering.envelope import domain_name, split_address, user_of
+from spamd.filtering.evidence.lists import entries_for
 from spamd.settings.schema import Settings
 
 LINK_DAYS = 7
@@ -37,6 +38,12 @@ def own_address(address: str, settings: Settings) -> str | None:
     plain = f"{local_part}@{split_address(address)[1]}"
     is_same_user = user_of(plain, settings.users) == user_of(address, settings.users)
     return plain if is_same_user and _PLAIN_ADDRESS.fullmatch(plain) else None
+
+
+def is_ours(address: str, settings: Settings) -> bool:
+    """Say whether an address may get a link: mail to strangers can pass the filter too."""
+    ours = {domain_name(one) for one in (*settings.identity.domains, *settings.users.local_domains)}
+    return not settings.identity.domains or not ours.isdisjoint(entries_for(address))
 
 
 def link_for(settings: Settings, address: str) -> str:

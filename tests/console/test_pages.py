@@ -14,7 +14,10 @@ from spamd.console import lists, quarantine
 from spamd.console.forms import PAGE_SIZE
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
+from spamd.history.archivist import append
+from spamd.history.recorder import Record
 from spamd.history.search import History
+from spamd.mail.extract import Extract, pack
 from spamd.store.database import DatabaseError, open_database
 from tests.support.next_hop import NextHop
 from tests.support.programs import free_port, wait_until
@@ -377,11 +380,26 @@ def test_partner_without_proof_is_tied_to_the_client_by_one_button(trained_site,
     assert "Also from 192.0.2.7/32" in postmaster.get("/lists").text
 
 
-def test_button_does_not_block_someone_whom_the_message_only_poses_as(trained_site, postmaster):
-    trained_site.configure(identity={"domains": ["example.org"]})
+def test_button_does_not_block_someone_whom_the_message_only_poses_as(trained_site, visit):
+    postmaster = visit(trained_site.configure(identity={"domains": ["example.org"]}))
+    postmaster.log_in()
     posing = [b"From: %b\n\nHello" % name for name in (b"office@example.com", b"it@example.org")]
     ids = remember(trained_site.settings, *posing, client_address="192.0.2.7")
 
     for id in ids:
         assert "it may only pose as" in postmaster.submit("/lists/block/senders", id=id)
     assert trained_site.json("lists") == []
+
+
+def test_review_starts_with_unfamiliar_mail_and_says_so(trained_site, postmaster):
+    def unsure(id, probability, *reasons):
+        envelope = "delivered", None, "smtp", None, None, "Hello", 1, "", "", []
+        kept = {"identity": id.encode(), "extract": pack(Extract()), "reasons": reasons}
+        return Record(time.time_ns(), id, "unsure", probability, *envelope, **kept)
+
+    with open_database(trained_site.settings) as database, database.writing() as connection:
+        records = [unsure("new", 0.85, "unfamiliar"), unsure("near", 0.51), unsure("far", 0.8)]
+        append(connection, records, trained_site.settings)
+
+    assert listed(postmaster, "/review") == ["new", "near", "far"]
+    assert ">unfamiliar</span>" in postmaster.get("/review").text
