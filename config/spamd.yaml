@@ -46,6 +46,9 @@ milter:
   mode: "0660"              # any listener on a Unix socket takes a mode and a group
   group: null
 
+submission:                 # a milter that only notes whom your users write to
+  listen: null
+
 spamc:                      # SpamAssassin's protocol, for spamc and Exim
   listen: null
   allow_tell: false         # whether its clients may teach
@@ -116,6 +119,9 @@ mailboxes:                  # see docs/mailboxes.md
   sweep_hour: 3             # local time
   sample: 15000             # the most lessons of each label from a first sweep or a command
   nightly_sample: 500       # and from each later night
+
+correspondents:
+  keep_days: 730            # after the last message to them; 0 keeps none
 
 history:
   keep_days: 30             # 0 keeps no history

@@ -60,7 +60,7 @@ ERRORS = _counter_by(
     "spamd_errors_total",
     "Faults outside the mail path.",
     "part",
-    ["snapshot", "learner", "database", "history", "settings"],
+    ["snapshot", "learner", "database", "history", "correspondents", "settings"],
 )
 RESTARTS = _counter_by(
     "spamd_restarts_total",
@@ -70,6 +70,7 @@ RESTARTS = _counter_by(
 )
 DNS_FAILURES = Counter("spamd_dns_failures_total", "Questions that the DNS left unanswered.")
 REASONS = Counter("spamd_reasons_total", "Verdicts to which each rule applied.", ["rule"])
+SENT = Counter("spamd_sent_messages_total", "Submitted messages whose recipients were noted.")
 EXPIRED_LESSONS = Counter("spamd_expired_lessons_total", "Lessons removed for their age.")
 PROBABILITY = Histogram(
     "spamd_spam_probability",

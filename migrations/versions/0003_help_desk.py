@@ -1,4 +1,4 @@
-"""The help desk's history and lists, and the last rebuild as one record."""
+"""The help desk's history and lists, correspondents, and the last rebuild as one record."""
 
 import json
 
@@ -18,6 +18,7 @@ def upgrade() -> None:
     _extend_the_history()
     _index_the_historys_words()
     _add_sender_lists()
+    _add_correspondents()
     _record_the_last_rebuild()
     _record_lessons_left_out()
 
@@ -81,6 +82,20 @@ def _add_sender_lists() -> None:
     )
     op.create_table("lists_version", sa.Column("version", sa.Text, primary_key=True))
     op.execute("INSERT INTO lists_version VALUES ('')")
+
+
+def _add_correspondents() -> None:
+    op.create_table(
+        "correspondents",
+        sa.Column("scope", sa.Text, primary_key=True),
+        sa.Column("message", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("address", sa.Text, primary_key=True),
+        sa.Column("written_at", sa.Double, nullable=False),
+        sa.Column("noted_at", sa.Double, nullable=False),
+        sa.Column("serial", sa.BigInteger, nullable=False),
+        sa.Index("correspondents_by_serial", "serial"),
+        sqlite_with_rowid=False,
+    )
 
 
 def _record_the_last_rebuild() -> None:

@@ -19,7 +19,7 @@ from spamd.cli.options import chosen_settings_file, command, config_option, flag
 from spamd.cli.output import say, warn
 from spamd.errors import SpamdError
 from spamd.files import shipped
-from spamd.operations.doctor.postconf import find_postconf, read_postfix
+from spamd.operations.doctor.postconf import Postfix, Service, find_postconf, read_postfix
 from spamd.settings.loading import SYSTEM_FILE, load_settings
 from spamd.settings.schema import Settings
 
@@ -34,6 +34,7 @@ _BY_STAGE = {
     "milter": {"smtp.listen": "null", "milter.listen": "127.0.0.1:10027"},
     "lmtp": {"smtp.listen": "null", "lmtp.listen": "127.0.0.1:10024"},
 }
+_WATCHER = {"submission.listen": "127.0.0.1:10028"}
 # The folders that the systemd unit provides.
 _SYSTEM = {
     "state_dir": "/var/lib/spamd-filter",
@@ -89,7 +90,9 @@ def _set_up(stage: str, values: dict[str, str], system: bool, force: bool) -> No
     file = _destination(system)
     if file.exists() and not force:
         raise SpamdError(f"{file} exists already; edit it, or replace it with --force")
-    files = {file: _example_with(_BY_STAGE[stage] | (_SYSTEM if system else {}) | values)}
+    files = {
+        file: _example_with(_BY_STAGE[stage] | _WATCHER | (_SYSTEM if system else {}) | values)
+    }
     if file == SYSTEM_FILE and system:  # the unit names that file
         files |= {path: text for path, text in _unit_files().items() if force or not path.exists()}
     _write(files, force)
@@ -130,12 +133,24 @@ def _stage_of(settings: Settings) -> str:
 def _print_postfix_lines(stage: str) -> None:
     """The shipped lines are chrooted as on Debian, unless this host's port 25 is not."""
     (file,) = shipped("deploy").glob(f"postfix/{stage}.*.cf")
-    text = file.read_text()
+    text, postfix = file.read_text(), Postfix({}, [])
     with suppress(SpamdError):
-        if find_postconf() and (server := read_postfix().port_25()) and not server.chrooted:
-            text = re.sub(r"(?m)^(\S+ +inet +n +- +)y", r"\1n", text)
-    for line in text.splitlines():
+        postfix = read_postfix() if find_postconf() else postfix
+    if (server := postfix.port_25()) and not server.chrooted:
+        text = re.sub(r"(?m)^(\S+ +inet +n +- +)y", r"\1n", text)
+    for line in (text + _submission_lines(postfix.submission_ports())).splitlines():
         say(line)
+
+
+def _submission_lines(servers: list[Service]) -> str:
+    """The shipped commands, for this host's ports and with the milters that they have now."""
+    text = (shipped("deploy") / "postfix" / "submission.txt").read_text()
+    if not servers:
+        return text
+    milters = dict.fromkeys(milter for server in servers for milter in server.milters())
+    others = "".join(f"{milter}, " for milter in milters if not re.search(r":1002[78]\b", milter))
+    *head, for_port = text.replace("= {", f"= {others}{{").splitlines(keepends=True)
+    return "".join([*head, *(for_port.replace("submission/", f"{s.name}/") for s in servers)])
 
 
 def _unit_files() -> Files:

@@ -49,6 +49,7 @@ queue_option = flag("--queue", help="hand the mail to the daemon and return at o
 @imap_file("--users-file", help="for IMAP: a user a line, each with or without a password")
 @imap_file("--password-file", help="for IMAP: the password of the URL's login")
 @imap_file("--ca-file", help="for IMAP: the authority to trust, in place of the system's")
+@several("--sent", metavar="[PATH]...", type=PATH, alone="-", help="note whom this mail went to")
 @user_option(help="teach this user's filter, rather than the site's")
 @click.option("--teacher", metavar="NAME", help="for the ledger (default: your login)")
 @queue_option
@@ -58,31 +59,34 @@ def learn(
     ham: tuple[str, ...],
     root: str | None,
     dry_run: bool,
+    sent: tuple[str, ...],
     user: str | None,
     teacher: str | None,
     queue: bool,
     as_json: bool,
     **imap_files: Path | None,
 ) -> int:
-    """Without a PATH, --spam or --ham reads standard input."""
+    """Without a PATH, standard input is read. Mail that was --sent is its author's, or --user's."""
     files = {name: file for name, file in imap_files.items() if file}
     if root is not None:
-        if spam or ham or user or teacher or queue:
+        if spam or ham or sent or user or teacher or queue:
             raise click.UsageError("--mailboxes goes with none of the options for other mail")
         return _sweep(root, files, dry_run, as_json)
     if dry_run or files:
         raise click.UsageError("--dry-run and the files for IMAP go only with --mailboxes")
-    if not (spam or ham):
-        raise click.UsageError("say what the mail is, with --spam or --ham")
-    if (spam + ham).count("-") > 1:
+    if not (spam or ham or sent):
+        raise click.UsageError("say what the mail is, with --spam, --ham or --sent")
+    if (spam + ham + sent).count("-") > 1:
         raise click.UsageError("standard input can be read only once; name a PATH")
     settings = _settings(queue)
     if queue or not _can_write_state(settings):
+        if sent:
+            raise SpamdError("--sent cannot be queued; run it as root or as spamd's own user")
         spams, hams = spam_and_ham(spam, ham, settings)
         return _hand_over(settings, {"spam": spams, "ham": hams}, user, teacher, as_json)
     from spamd.cli import lessons
 
-    return lessons.learn(settings, spam, ham, user, teacher, as_json)
+    return lessons.learn(settings, spam, ham, sent, user, teacher, as_json)
 
 
 @command()

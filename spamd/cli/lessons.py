@@ -24,9 +24,10 @@ from spamd.cli.options import (
 from spamd.cli.output import say, say_json, say_table
 from spamd.cli.reading import Reading, Walk, spam_and_ham
 from spamd.filtering.decision import Lacking
+from spamd.filtering.sent import read_sent
 from spamd.learning.lesson import Lesson, Taught, lessons_on
 from spamd.learning.teacher import Listed, Status, open_teacher
-from spamd.mailboxes.walk import Found, lessons_in
+from spamd.mailboxes.walk import Found, lessons_in, read_messages
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
 from spamd.store.ledger import Batch, Selection
@@ -37,6 +38,7 @@ def learn(
     settings: Settings,
     spam_paths: Sequence[str],
     ham_paths: Sequence[str],
+    sent_paths: Sequence[str],
     user: str | None,
     name: str | None,
     as_json: bool,
@@ -45,15 +47,20 @@ def learn(
     reading = Reading()
     hams = lessons_on(reading.messages(ham, "ham"), False, reading.skip)
     spams = lessons_on(reading.messages(spam, "spam"), True, reading.skip)
+    copies = reading.messages(read_messages(sent_paths), "sent")
     with open_teacher(settings, create=True) as teacher:
         taught = teacher.teach(_ham_first(spams, hams), teacher=name or login(), user=user)
+        sent = teacher.note_sent(filter(None, (read_sent(copy.raw, user) for copy in copies)))
         status, database = teacher.status(), teacher.database
     for skipped in taught.skipped:
         reading.skip(skipped)
     if as_json:
         results = {key: getattr(taught, key) for key in ("learned", "relabelled", "known", "batch")}
-        say_json(results | {"skipped": reading.skipped, "database": database.name})
-    else:
+        say_json(results | {"sent": sent, "skipped": reading.skipped, "database": database.name})
+        return reading.finish()
+    if sent_paths:
+        say(f"Noted the recipients of {counted(sent, 'message')}; automatic mail does not count.")
+    if spam_paths or ham_paths:
         say(summary(taught, reading.skipped))
         say_model(status, database.name, settings)
     return reading.finish()

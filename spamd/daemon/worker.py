@@ -17,6 +17,7 @@ from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.published import Published
 from spamd.logs import log
 from spamd.protocols.milter.adapter import MilterAdapter
+from spamd.protocols.milter.watcher import WatcherAdapter
 from spamd.protocols.service import Adapter, Service
 from spamd.protocols.smtp.adapter import LmtpAdapter, SmtpAdapter
 from spamd.protocols.spamc.adapter import LocalAdapter, SpamcAdapter
@@ -26,6 +27,7 @@ ADAPTERS: dict[str, type[Adapter]] = {
     "smtp": SmtpAdapter,
     "lmtp": LmtpAdapter,
     "milter": MilterAdapter,
+    "submission": WatcherAdapter,
     "spamc": SpamcAdapter,
     "local": LocalAdapter,
 }

@@ -19,6 +19,7 @@ from spamd.bayes.personal import Layers
 from spamd.bayes.training import rebuild
 from spamd.evaluation.corpus import Sample
 from spamd.evaluation.measures import WARM_UP, Advice, Band, Outcome, Outcomes, advise
+from spamd.filtering.address_books import AddressBooks
 from spamd.filtering.decision import Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
@@ -47,6 +48,7 @@ class _InMemory(Published):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.layers = Layers(Path(os.devnull))
+        self.address_books = AddressBooks(Path(os.devnull))
         self.lists.refresh()
 
     def model_for(self, fingerprint: str) -> Model:

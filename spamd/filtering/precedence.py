@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from spamd.bayes.scoring import Score
 from spamd.filtering.decision import Decision, Lacking, Reason, Rule, Screening, Verdict, new_id
-from spamd.filtering.evidence import Finding, Source, blocklists, forgery, lists, programs, upstream
+from spamd.filtering.evidence import (
+    Finding,
+    Source,
+    blocklists,
+    correspondents,
+    forgery,
+    lists,
+    programs,
+    upstream,
+)
 from spamd.filtering.policy import REJECT_POINTS, Policy
 from spamd.mail.extract import Extract
 
@@ -24,6 +33,7 @@ SOURCES: Sequence[type[Source]] = (
     forgery.Forgery,
     programs.Programs,
     upstream.Upstream,
+    correspondents.Correspondents,
     blocklists.Blocklists,
 )
 

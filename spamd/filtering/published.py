@@ -1,4 +1,4 @@
-"""What the learner last published in the state folder: the model, personal layers and lists."""
+"""What the learner last published in the state folder: model, layers, lists and address books."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,7 @@ from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import is_usable
 from spamd.errors import describe
 from spamd.files import replacing
+from spamd.filtering.address_books import AddressBooks
 from spamd.logs import log
 from spamd.settings.schema import Settings
 
@@ -58,6 +59,7 @@ class PublishedLists:
 class Published:
     def __init__(self, settings: Settings) -> None:
         self.layers = Layers(settings.layers_dir)
+        self.address_books = AddressBooks(settings.address_books_dir)
         self.lists = PublishedLists(settings)
         self._reader = SnapshotReader(settings.snapshot_dir)
         self._is_readable = False

@@ -1,4 +1,4 @@
-"""Write the ledger and the lists to one file, and read them back into either kind of database.
+"""Write the ledger, lists and correspondents to one file, and read them into either database.
 
 After a line that names the format come frames, each with its length and CRC. A frame holds a
 table's name and some of its rows in MessagePack; the last marks the end. The extracts are already
@@ -21,15 +21,17 @@ from spamd.learning.sender_lists import note_change
 from spamd.store.bulk import insert_rows
 from spamd.store.database import Database
 from spamd.store.state import changing
-from spamd.store.tables import batches, lessons, listed_senders, messages
+from spamd.store.tables import batches, correspondents, lessons, listed_senders, messages
 
 _FORMAT = b"spamd backup 2\n"
-_FORMATS = (_FORMAT, b"spamd backup 1\n")  # the first had no lists
+_FORMATS = (_FORMAT, b"spamd backup 1\n")  # the first had only the ledger
 _FRAME_HEAD = struct.Struct(">II")
 _END = b"end"
 _START_BYTES = 32  # up to the first table's name, which is `batches` if there are lessons
 # In the order that their references require.
-_TABLES = {str(table.name): table for table in (batches, messages, lessons, listed_senders)}
+_TABLES = {
+    str(table.name): table for table in (batches, messages, lessons, listed_senders, correspondents)
+}
 _ROWS_IN_A_FRAME = 1000
 
 Frames = Iterator[tuple[Table, list[list[Any]]]]

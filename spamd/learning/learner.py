@@ -121,6 +121,7 @@ class Learner:
         failed = take_lessons(self._settings, partial(_learn, teacher), TURN_SECONDS)
         metrics.ERRORS["learner"].inc(failed)
         state = teacher.publisher.checked_state()
+        teacher.correspondents.keep_up()
         teacher.publisher.publish_single_lessons(state, wait=False)
         if self._job or time.monotonic() < self._rest_until:
             return

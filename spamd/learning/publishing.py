@@ -73,7 +73,8 @@ class Publisher:
         # In this order, or a first lesson that is published meanwhile would look like a loss.
         is_trained = has_learned(self._snapshot)
         state = current_state(self._database)
-        if is_trained and state.last_lesson == 0:
+        # A site that was never taught may still have been rebuilt, as when correspondents expire.
+        if is_trained and not (state.last_lesson or state.summary.generation):
             raise LedgerGone.of(self._database.name, "empty", self._settings)
         return state
 

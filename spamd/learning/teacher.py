@@ -18,7 +18,9 @@ from spamd.bayes.model import Model
 from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
+from spamd.filtering.sent import Sent
 from spamd.history import archivist
+from spamd.learning.correspondents import Correspondents
 from spamd.learning.lesson import (
     AUTOMATIC_TEACHERS,
     NAME_LENGTH,
@@ -117,6 +119,7 @@ class Teacher:
         self.names = UserNames(settings.users)
         self.tokenizer = Tokenizer(settings.scorer)
         self.publisher = Publisher(settings, database, self.tokenizer)
+        self.correspondents = Correspondents(settings, database)
         self._background = background
 
     def teach(self, lessons: Iterable[Lesson], *, teacher: str, user: str | None = None) -> Taught:
@@ -126,6 +129,13 @@ class Teacher:
         # Lessons that are known may be from a run that was killed before it published.
         self._finish(wait=taught.bulk or taught.known > 0)
         return taught
+
+    def note_sent(self, messages: Iterable[Sent]) -> int:
+        """Note whom our users wrote these messages to, and count them."""
+        self.take_queued()
+        noted = self.correspondents.note(messages)
+        self._finish(wait=False)
+        return noted
 
     def forget(self, identities: Iterable[bytes], *, user: str | None = None) -> int:
         """Drop one user's lessons on these messages, or everyone's. Returns how many had any."""
@@ -150,12 +160,13 @@ class Teacher:
         return Undone(len(chosen), batches)
 
     def delete_user(self, user: str) -> tuple[int, int]:
-        """Drop a user's lessons, history and lists. Returns how many lessons and verdicts."""
+        """Drop all that is kept of a user. Returns how many lessons and verdicts."""
         scopes, name = self.names.scopes_to_search(user), self.names.of_address(user)
         self.take_queued()
         with self.database.writing() as connection:
             verdicts = sum(archivist.delete_user(connection, scope) for scope in scopes)
         SenderLists(self.settings, self.database, user).clear()
+        self.correspondents.delete_user(scopes)
         discard_set_aside(self.settings, lambda queued: self._name(queued.user) == name)
         lessons = self.undo(Selection(user=user)).lessons
         self.database.purge()
@@ -172,6 +183,7 @@ class Teacher:
             before = (now or time.time()) - limits.expire_after_days * DAY
             floors = limits.keep_at_least, limits.keep_at_least_per_user
             expired = self._remove(lambda connection: ledger.expired(connection, before, *floors))
+        self.correspondents.expire(now or time.time())
         with changing(self.database) as (_, state):
             state.rebuild_requests += always or state.new_lessons > 0
         self._finish()
@@ -212,6 +224,7 @@ class Teacher:
                     rebuilt = rebuild_model(self.settings, self.database, self.tokenizer)
         if wait or rebuilt:
             self.publisher.publish(rebuilt)
+        self.correspondents.publish()
         return rebuilt
 
     def batches(self, selection: Selection, limit: int | None = None) -> list[Batch]:
@@ -270,6 +283,7 @@ class Teacher:
         if not self._background:
             pick_up(self.settings)
             take_lessons(self.settings, self.carry_out)
+            self.correspondents.take_spooled()
 
     def _finish(self, *, wait: bool = True) -> None:
         if not self._background:

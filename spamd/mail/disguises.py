@@ -115,6 +115,11 @@ def in_visual_order(text: str, found: set[str]) -> str:
     return shown + text[_MAX_TURNED_CHARS:]
 
 
+def domain_key(domain: str) -> str:
+    """What registered domains share if a reader would take one for the other."""
+    return skeleton(domain).replace("-", "")
+
+
 def skeleton(name: str) -> str:
     """A form that two names or domains share if they look alike. It is for comparing, not showing.
 

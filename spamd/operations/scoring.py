@@ -24,6 +24,7 @@ def open_pipeline(settings: Settings) -> Pipeline:
         with open_teacher(settings) as teacher:
             if teacher.publisher.checked_state().suits(teacher.tokenizer.fingerprint):
                 teacher.publisher.publish()
+                teacher.correspondents.publish()
             else:
                 teacher.update_model()
     except DatabaseMissing:

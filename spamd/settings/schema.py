@@ -15,7 +15,7 @@ from msgspec import Meta, Struct, field
 from spamd.sockets import Address
 
 MIB = 1024 * 1024
-LISTENERS = ("smtp", "lmtp", "milter", "spamc", "local", "http")
+LISTENERS = ("smtp", "lmtp", "milter", "submission", "spamc", "local", "http")
 TUNABLE_RULES = (
     *("forged-domain", "forged-name", "look-alike", "forged-sender", "unproven-sender"),
     *("similar-domain", "program", "upstream", "listed-client", "listed-link"),
@@ -279,6 +279,10 @@ class MailboxSettings(Section, frozen=True):
         return (self.root or "").lower().startswith(("imap://", "imaps://"))
 
 
+class CorrespondentSettings(Section, frozen=True):
+    keep_days: Days = 730
+
+
 class HistorySettings(Section, frozen=True):
     keep_days: Days = 30
     keep_text: Literal["none", "suspect", "all"] = "suspect"
@@ -300,6 +304,7 @@ class Settings(Section, frozen=True):
     smtp: SmtpSettings = SmtpSettings()
     lmtp: LmtpSettings = LmtpSettings()
     milter: ListenerSettings = ListenerSettings()
+    submission: ListenerSettings = ListenerSettings()
     spamc: SpamcSettings = SpamcSettings()
     local: LocalSettings = LocalSettings()
     http: HttpSettings = HttpSettings()
@@ -307,6 +312,7 @@ class Settings(Section, frozen=True):
     quarantine: QuarantineSettings = QuarantineSettings()
     learning: LearningSettings = LearningSettings()
     mailboxes: MailboxSettings = MailboxSettings()
+    correspondents: CorrespondentSettings = CorrespondentSettings()
     history: HistorySettings = HistorySettings()
 
     def __post_init__(self) -> None:
@@ -344,6 +350,14 @@ class Settings(Section, frozen=True):
     @property
     def layers_dir(self) -> Path:
         return self.state_dir / "users"
+
+    @property
+    def address_books_dir(self) -> Path:
+        return self.state_dir / "correspondents"
+
+    @property
+    def sent_spool(self) -> Path:
+        return self.state_dir / "spool" / "sent"
 
     @property
     def lesson_spool(self) -> Path:

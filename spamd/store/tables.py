@@ -71,6 +71,20 @@ listed_senders = Table(
 # One row, which every change to the lists renews.
 lists_version = Table("lists_version", metadata, Column("version", Text, primary_key=True))
 
+# Whom each user has written to. An address has a row with the message 0, and one for each message.
+correspondents = Table(
+    "correspondents",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("message", BigInteger, primary_key=True, autoincrement=False),  # its Message-ID's hash
+    Column("address", Text, primary_key=True),
+    Column("written_at", Double, nullable=False),
+    Column("noted_at", Double, nullable=False),  # expiry counts from here
+    Column("serial", BigInteger, nullable=False),  # rises with each change, for hosts to follow
+    Index("correspondents_by_serial", "serial"),
+    sqlite_with_rowid=False,
+)
+
 # The model: all of it can be computed again from the ledger.
 
 # Token counts as of the last rebuild. Each rebuild fills a new table and swaps it in.

@@ -34,9 +34,11 @@ def test_settings_match_the_printed_postfix_lines(init, tmp_path, stage, lines, 
     done = init("--stage", stage)
 
     settings = load_settings(tmp_path / "spamd.yaml")
-    assert done.stdout == (shipped("deploy") / "postfix" / lines).read_text()
-    assert settings.listeners.keys() == {listener, "local", "http"}
+    files = (shipped("deploy") / "postfix" / name for name in (lines, "submission.txt"))
+    assert done.stdout == "".join(file.read_text() for file in files)
+    assert settings.listeners.keys() == {listener, "submission", "local", "http"}
     assert f":{settings.listeners[listener].port}" in done.stdout
+    assert f":{settings.submission.listen.port}" in done.stdout
     assert (settings.smtp.stage == "before-queue") == ("smtpd_proxy_filter=127" in done.stdout)
     assert "`spamd --config spamd.yaml serve`" in done.stderr
 

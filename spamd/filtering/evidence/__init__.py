@@ -68,10 +68,7 @@ class Mail:
 
     @property
     def is_from_inside(self) -> bool:
-        """Whether it came from this host, a private network or one of `trust.allow_networks`."""
-        client = self.envelope.client
-        allowed = (network.range for network in self._settings.trust.allow_networks)
-        return client is not None and any(client in inside for inside in (*_PRIVATE, *allowed))
+        return is_inside(self.envelope, self._settings)
 
     @property
     def is_from_outside(self) -> bool:
@@ -123,6 +120,12 @@ class Mail:
         if results and results.vouches_for(domain):
             return True
         return False if results and Result("dmarc", "fail", domain) in results.results else None
+
+
+def is_inside(envelope: Envelope, settings: Settings) -> bool:
+    """Whether the client is this host, in a private network or in `trust.allow_networks`."""
+    client, allowed = envelope.client, (network.range for network in settings.trust.allow_networks)
+    return client is not None and any(client in inside for inside in (*_PRIVATE, *allowed))
 
 
 class Source:

@@ -9,13 +9,17 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
+from msgspec.structs import replace
+
+from spamd.filtering.address_books import key_of
 from spamd.filtering.decision import Reason, Rule, Verdict
 from spamd.filtering.envelope import domain_name, user_of
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.evidence.lists import ListedSenders
 from spamd.filtering.published import Published
+from spamd.filtering.sent import bare_message_id
 from spamd.mail.addresses import Mailbox, registered_domain
-from spamd.mail.disguises import skeleton
+from spamd.mail.disguises import domain_key, skeleton
 from spamd.settings.schema import Settings
 
 _forgery = partial(Rule, verdict=Verdict.SPAM, tags_only=True)
@@ -59,7 +63,7 @@ class Forgery(Source):
             if self._entitled and self._borrows_name(author):
                 yield Finding(Reason(FORGED_NAME, author.name))
             if is_ours:
-                yield from self._if_disowned(mail, author, FORGED_DOMAIN)
+                yield from self._claims_on_us(mail, author)
                 continue
             if self._ours and (imitation := self._imitation(domain)):
                 yield Finding(imitation)
@@ -68,27 +72,19 @@ class Forgery(Source):
     def _claims_on_trust(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
         is_protected = self._protected and self._spelled(author.address) in self._protected
         if is_protected or self._lists.allows(author.address):
-            yield from self._if_disowned(mail, author, FORGED_SENDER)
+            yield from if_disowned(mail, author, FORGED_SENDER)
         elif users := self._lists.users_who_allow(mail, author.address):
-            yield from self._if_disowned(mail, author, FORGED_SENDER, users)
+            yield from if_disowned(mail, author, FORGED_SENDER, users)
 
-    def _if_disowned(
-        self, mail: Mail, author: Mailbox, rule: Rule, users: frozenset[str] | None = None
-    ) -> Iterable[Finding]:
-        """Our own domains must always prove themselves; others, if they publish that they do."""
-        if not mail.can_be_disproved(author.domain):
+    def _claims_on_us(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
+        user = user_of(author.address, self.settings.users)
+        book = self.published.address_books.get(user) if _is_posting(mail) else None
+        if book and book.has_sent(key_of(bare_message_id(mail.extract.field("message-id")))):
             return
-        is_disowned = partial(mail.is_disowned, author.domain, by_policy=rule is FORGED_SENDER)
-        list_domain = mail.envelope.sender.rpartition("@")[2]
-        if not (list_domain and (mail.extract.field("list-id") or mail.extract.field("list-post"))):
-            yield Finding(Reason(rule, author.address), users, is_disowned)
-            return
-
-        async def is_disowned_and_no_list() -> bool:
-            return await is_disowned() and await mail.is_authentic(list_domain) is False
-
-        yield Finding(Reason(rule, author.address), users, is_disowned_and_no_list)
-        yield Finding(Reason(UNPROVEN, author.address), users, is_disowned)
+        for finding in if_disowned(mail, author, FORGED_DOMAIN):
+            if book and book.is_watched:  # we would have seen it go out, so a list is no excuse
+                finding = replace(finding, reason=Reason(FORGED_DOMAIN, author.address))
+            yield finding
 
     def _borrows_name(self, author: Mailbox) -> bool:
         """Lists and sharing services write "NAME via SERVICE", which deceives nobody."""
@@ -114,19 +110,37 @@ class Forgery(Source):
         found = [
             Reason(rule, f"{domain} for {ours}")
             for ours in sorted(self._ours)
-            if (rule := _likeness(domain, theirs, registered_domain(ours)))
+            if (rule := likeness(domain, theirs, registered_domain(ours)))
         ]
         is_ours_too = any(theirs == registered_domain(ours) for ours in self._ours)
         found.sort(key=lambda reason: reason.rule is not LOOK_ALIKE)
         return found[0] if found and not is_ours_too else None
 
 
-def domain_key(domain: str) -> str:
-    """What registered domains share if a reader would take one for the other."""
-    return skeleton(domain).replace("-", "")
+def if_disowned(
+    mail: Mail, author: Mailbox, rule: Rule, users: frozenset[str] | None = None
+) -> Iterable[Finding]:
+    """Our own domains must always prove themselves; others, if they publish that they do."""
+    if not mail.can_be_disproved(author.domain):
+        return
+    is_disowned = partial(mail.is_disowned, author.domain, by_policy=rule is FORGED_SENDER)
+    list_domain = mail.envelope.sender.rpartition("@")[2]
+    if not (list_domain and _is_posting(mail)):
+        yield Finding(Reason(rule, author.address), users, is_disowned)
+        return
+
+    async def is_disowned_and_no_list() -> bool:
+        return await is_disowned() and await mail.is_authentic(list_domain) is False
+
+    yield Finding(Reason(rule, author.address), users, is_disowned_and_no_list)
+    yield Finding(Reason(UNPROVEN, author.address), users, is_disowned)
 
 
-def _likeness(host: str, theirs: str, ours: str) -> Rule | None:
+def _is_posting(mail: Mail) -> bool:
+    return bool(mail.extract.field("list-id") or mail.extract.field("list-post"))
+
+
+def likeness(host: str, theirs: str, ours: str) -> Rule | None:
     """The same name under another top level is often someone else's by right, and passes."""
     if domain_key(theirs) == domain_key(ours):
         return LOOK_ALIKE

@@ -34,6 +34,10 @@ class Service(NamedTuple):
     def words(self, parameter: str) -> list[str]:
         return re.findall(r"[^\s,{}]+", self.values.get(parameter, ""))
 
+    def milters(self) -> list[str]:
+        """Each entry of `smtpd_milters`, with the options that it has in braces."""
+        return re.findall(r"\{[^}]*\}|[^\s,]+", self.values.get("smtpd_milters", ""))
+
     def is_on(self, parameter: str) -> bool:
         return self.values[parameter].lower() == "yes"
 
@@ -63,6 +67,10 @@ class Postfix(NamedTuple):
 
     def internal(self, name: str) -> Service | None:
         return next((s for s in self.services if (s.name, s.kind) == (name, "unix")), None)
+
+    def submission_ports(self) -> list[Service]:
+        ports = Address("", 587), Address("", 465)
+        return [s for s in self.running("smtpd") if any(names(s.name, port) for port in ports)]
 
     def port_25(self) -> Service | None:
         """The server for mail from outside, which may stand behind postscreen."""

@@ -52,6 +52,8 @@ def _check_services(postfix: Postfix, settings: Settings) -> Findings:
         yield from _check_trust(postfix, server, settings)
     for server in miltered:
         yield from _check_milter(server, settings)
+    for server in servers:
+        yield from _check_watcher(server, settings)
     for server in proxied:
         yield from _check_hand_over(postfix, server, settings)
         if back:
@@ -68,6 +70,18 @@ def _check_services(postfix: Postfix, settings: Settings) -> Findings:
         yield from _check_source_address(lmtp, listen, settings)
     for pipe in postfix.running("pipe"):
         yield from _check_pipe(pipe)
+
+
+def _check_watcher(server: Service, settings: Settings) -> Findings:
+    for milter in server.milters():
+        address, *options = re.findall(r"[^\s,{}]+", re.sub(r"\s*=\s*", "=", milter)) or [""]
+        own = dict(option.split("=", 1) for option in options if "=" in option)
+        action = own.get("default_action") or server.values["milter_default_action"]
+        if names(address, settings.submission.listen) and action != "accept":
+            yield warning(
+                f"while spamd is down, your users cannot send through {server.name}",
+                f"give the milter {address} default_action=accept, as spamd init --print shows",
+            )
 
 
 def _check_pipe(pipe: Service) -> Findings:

@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from spamd.filtering.decision import Action
 from spamd.filtering.marks import edits_for
+from spamd.filtering.sent import spool_submitted
 from spamd.logs import log
 from spamd.protocols.milter import wire
 from spamd.protocols.milter.message import Message, address
@@ -38,6 +39,8 @@ class MilterAdapter(Adapter):
 
 
 class MilterSession(Connection):
+    wants_body = True
+
     def __init__(self, service: Service) -> None:
         super().__init__(service)
         self._packets = wire.PacketReader()
@@ -118,7 +121,7 @@ class MilterSession(Connection):
                 self._note_macros(data)
         elif command == b"O":
             for data in payloads:
-                self._terms = wire.negotiate(data)
+                self._terms = wire.negotiate(data, self.wants_body)
                 self._reply(self._terms.reply)
         elif not self._terms:
             raise wire.ProtocolError("the client did not negotiate; is it a milter client?")
@@ -210,6 +213,8 @@ class MilterSession(Connection):
         else:
             edits = edits_for(screening, decision, self.service.settings)
             reply, action = b"".join([*message.edit_packets(edits), wire.CONTINUE]), None
+        if envelope.login and not decision.reject:
+            spool_submitted(self.service.settings, raw, envelope)
         self.service.record("milter", raw, envelope, screening, decision, action)
         return reply
 

@@ -11,7 +11,7 @@ VERSION = 6
 LARGEST_PACKET = 1024 * 1024  # the most that libmilter can agree to
 
 _ADDHDRS, _CHGHDRS, _SETSYMLIST = 0x01, 0x10, 0x100
-_NOHELO, _NOEOH, _NOUNKNOWN, _NODATA = 0x02, 0x40, 0x100, 0x200
+_NOHELO, _NOBODY, _NOEOH, _NOUNKNOWN, _NODATA = 0x02, 0x10, 0x40, 0x100, 0x200
 _HDR_LEADSPC = 0x100000
 _NO_REPLY = {
     b"L": 0x80,
@@ -72,7 +72,7 @@ class Terms(NamedTuple):
     """What the server leaves out between a field's colon and its value, and puts back itself."""
 
 
-def negotiate(offer: bytes) -> Terms:
+def negotiate(offer: bytes, wants_body: bool = True) -> Terms:
     """Do without every step and reply that the server can spare: a message is one round trip."""
     if len(offer) < _OPTIONS.size:
         raise ProtocolError("the negotiation is cut short")
@@ -80,7 +80,7 @@ def negotiate(offer: bytes) -> Terms:
     if version < 2 or ~actions & (_ADDHDRS | _CHGHDRS):
         raise ProtocolError("the server cannot change header fields; set milter_protocol = 6")
     actions &= _ADDHDRS | _CHGHDRS | _SETSYMLIST
-    options &= _WANTED
+    options &= _WANTED if wants_body else _WANTED | _NOBODY
     agreed = _OPTIONS.pack(min(version, VERSION), actions, options)
     return Terms(
         reply=packet(b"O", agreed + _MACROS if actions & _SETSYMLIST else agreed),

@@ -1,0 +1,116 @@
+"""Mail from someone whom the recipient knows is not spam, and mail that only poses as theirs is.
+
+An address alone earns nothing, since anyone can write one. It takes either the domain's proof, or
+the Message-ID of something that the recipient sent to that very address.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from spamd.filtering.address_books import AddressBook, key_of, mailbox_of
+from spamd.filtering.decision import Reason, Rule, Verdict
+from spamd.filtering.evidence import Finding, Mail, Source
+from spamd.filtering.evidence.forgery import FORGED_SENDER, NEAR_MISS, if_disowned, likeness
+from spamd.mail.addresses import registered_domain
+
+REPLY = Rule("reply", "it answers a message that the recipient sent to its sender", Verdict.HAM)
+REPORT = Rule("delivery-report", "it reports on a message that the recipient sent", Verdict.HAM)
+CORRESPONDENT = Rule(
+    "correspondent", "the recipient wrote to or rescued its sender, who is authentic", Verdict.HAM
+)
+
+REPORT_BYTES = 64 * 1024  # the returned header follows a report of a few kilobytes
+MOST_RETURNED_IDS, MOST_NAMED = 5, 200
+
+_POSTMASTER = re.compile(r"(?i)\b(?:mailer-daemon|postmaster)\b")
+_RETURNED_ID = re.compile(r"(?i)message-id:\s{0,99}<([^<>\s]{1,998})>")
+_ADDRESS = re.compile(r"(?<![\w.+'=-])[\w.+'=-]{1,64}+@[\w.-]{1,255}+")
+
+
+class Correspondents(Source):
+    rules = (REPLY, REPORT, CORRESPONDENT)
+
+    def examine(self, mail: Mail) -> Iterable[Finding]:
+        if not self.settings.correspondents.keep_days:
+            return
+        claims, users_by_reason = _Claims(mail), defaultdict(set)
+        for user in set(mail.users.values()):
+            if book := self.published.address_books.get(user):
+                for reason in claims.checked_against(book):
+                    users_by_reason[reason].add(user)
+        for reason in sorted(users_by_reason, key=lambda r: (_ORDER.index(r.rule), r.detail)):
+            users = frozenset(users_by_reason[reason])
+            if reason.rule is FORGED_SENDER:
+                yield from if_disowned(mail, mail.extract.authors.first, FORGED_SENDER, users)
+            elif reason.rule is CORRESPONDENT:
+                yield from mail.if_authentic(Finding(reason, users))
+            else:
+                yield Finding(reason, users)
+
+
+_ORDER = (FORGED_SENDER, REPLY, REPORT, CORRESPONDENT, NEAR_MISS)
+
+
+class _Claims:
+    """What a message says of itself, worked out at most once for all its recipients."""
+
+    def __init__(self, mail: Mail) -> None:
+        self._mail = mail
+
+    def checked_against(self, book: AddressBook) -> Iterator[Reason]:
+        if self._is_report and any(
+            book.has_sent(message, to)
+            for message in filter(book.has_sent, self._returned)
+            for to in self._named
+        ):
+            yield Reason(REPORT)
+        if not book.knows(self._author):
+            yield from self._imitated(book)
+            return
+        yield Reason(FORGED_SENDER)  # should its domain disown it
+        if self._mail.author:
+            if any(book.has_sent(message, self._author) for message in self._answered):
+                yield Reason(REPLY, self._author)
+            yield Reason(CORRESPONDENT, self._author)
+
+    def _imitated(self, book: AddressBook) -> Iterator[Reason]:
+        host = self._author.rpartition("@")[2]
+        theirs = registered_domain(host)
+        if theirs and theirs not in (candidates := book.domains_like(theirs)):
+            for known in sorted(candidates):
+                if likeness(host, theirs, known):
+                    yield Reason(NEAR_MISS, f"{host} for {known}")
+                    return
+
+    @cached_property
+    def _author(self) -> str:
+        return mailbox_of(self._mail.extract.authors.first.address)
+
+    @cached_property
+    def _answered(self) -> list[int]:
+        return [*map(key_of, self._mail.extract.references)]
+
+    @cached_property
+    def _is_report(self) -> bool:
+        """RFC 3464 asks for a null sender and `multipart/report`; older servers do without one."""
+        sender, extract = self._mail.envelope.sender, self._mail.extract
+        if sender and not _POSTMASTER.match(sender):
+            return False
+        is_standard = "".join(extract.parts[:1]).startswith("multipart/report")
+        return is_standard or bool(_POSTMASTER.search(extract.raw_sender))
+
+    @cached_property
+    def _report(self) -> str:
+        return self._mail.raw[:REPORT_BYTES].decode(errors="replace") + self._mail.extract.text
+
+    @cached_property
+    def _returned(self) -> list[int]:
+        quoted = _RETURNED_ID.findall(self._report)[:MOST_RETURNED_IDS]
+        return [*self._answered, *map(key_of, quoted)]
+
+    @cached_property
+    def _named(self) -> list[str]:
+        named = dict.fromkeys(_ADDRESS.findall(self._report))
+        return [*map(mailbox_of, list(named)[:MOST_NAMED])]
