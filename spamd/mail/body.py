@@ -21,6 +21,7 @@ _CHARS_AT_ONCE = 4096
 _SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer's reach
 
 _ODD_LINE_END = re.compile(r"\r\r*+\n?")
+_WORD_CHARACTER = re.compile(r"\w")
 _SPACES = re.compile(r"[ \t\f\v][ \t\f\v]+")
 _BLANK_LINES = re.compile(r"\n\s+")
 
@@ -41,7 +42,10 @@ _BASE64 = re.compile(
 _UUENCODED = re.compile(
     r"begin [0-7]{3} .{1,200}\n(?:M[ -`]{60}\n)++(?:[ -`]{0,61}\n){0,2}(?:end\b)?"
 )
-_BASE64_AS_A = bytes.maketrans(*[f"{string.ascii_letters}{string.digits}+/".encode(), b"a" * 64])
+# Turns base64 into "a" and what may stand before it into " ". Searching that is far quicker.
+_WORD_SHAPES = bytes.maketrans(
+    f"{string.ascii_letters}{string.digits}+/\n\t>".encode(), b"a" * 64 + b"   "
+)
 
 
 class Body:
@@ -63,17 +67,22 @@ class Body:
         self._allowance = MAX_BODY_BYTES
         if len(raw) > MAX_BODY_BYTES:
             self._allowance = _allowance([part for part, kind in parts if kind != "pdf"])
-        pdfs = []
+        pdfs, alternatives = [], []
         for part, kind in parts:
             if kind == "pdf":
                 pdfs.append(part)
+            # An invitation is shown beside the text, even if it is sent as one more version of it.
+            elif part.shown or kind == "calendar":
+                self.shown.append(self._read(part, kind))
             else:
-                self._add(part, kind)
+                alternatives.append((part, kind))
         if pdfs and len(fit(self.shown, LITTLE_TEXT_CHARS, set())[0]) < LITTLE_TEXT_CHARS - 1:
             for part in pdfs[:MAX_PDFS]:
                 self._add_pdf(part)
+        if alternatives and not any(map(_WORD_CHARACTER.search, self.shown)):
+            self.alternative = [self._read(part, kind) for part, kind in alternatives]
 
-    def _add(self, part: Part, kind: str) -> None:
+    def _read(self, part: Part, kind: str) -> str:
         data = decode_transfer(self._cut(part), part.content.encoding)
         charset = part.content.charset
         if kind == "calendar":
@@ -86,9 +95,7 @@ class Body:
             text = decode_document(data, charset)
             if "\r" in text:
                 text = _ODD_LINE_END.sub("\n", text.replace("\r\n", "\n"), MAX_REPAIRS)
-        # An invitation is shown beside the text, even if it is sent as one more version of it.
-        is_shown = part.shown or kind == "calendar"
-        (self.shown if is_shown else self.alternative).append(self._without_blobs(text))
+        return self._without_blobs(text)
 
     def _cut(self, part: Part) -> bytes:
         if part.end - part.start <= self._allowance:
@@ -122,9 +129,9 @@ class Body:
         if "-----BEGIN " in text:
             self.blobs.update(name.lower().replace(" ", "-") for name in _ARMOUR.findall(text)[:5])
             text = _ARMOUR.sub("\n", text, MAX_REPAIRS)
-        if b"a" * 56 in text.encode().translate(_BASE64_AS_A):
+        if b" " + b"a" * 56 in f" {text}".encode().translate(_WORD_SHAPES):
             text = self._without(_BASE64, "base64", text)
-        return self._without(_UUENCODED, "uuencode", text) if "\nM" in text else text
+        return self._without(_UUENCODED, "uuencode", text)
 
     def _without(self, pattern: re.Pattern[str], blob: str, text: str) -> str:
         text, count = pattern.subn("\n", text, MAX_REPAIRS)

@@ -93,7 +93,7 @@ class Extract(msgspec.Struct, omit_defaults=True):
     hidden: str = ""
     """HTML text that is styled out of sight."""
     alternative: str = ""
-    """The versions of the text that a mail program does not show, usually the plain one."""
+    """Versions of the text that a mail program does not show. Read only if it shows no word."""
     links: list[str] = []
     """Where links and images lead, each once, without the scheme: `example.com/offer`."""
     attachments: list[Attachment] = []

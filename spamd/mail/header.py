@@ -90,6 +90,7 @@ _GATEWAY_TAG = r"""
 _TAGS = re.compile(f"{SPAM_TAGS.pattern}|{_GATEWAY_TAG}", re.VERBOSE | re.IGNORECASE)
 _REPLY_OR_LIST = re.compile(r"(?:[^\W\d]{1,4}(?:\[\d+\])? ?:|\[[^\]]{1,40}\])\s*")
 _LAST_TAG = re.compile(r" (\[[^\[]{1,40}\]|\*{2,9}[^*]{1,40}\*{2,9})$")
+_MAY_HAVE_TAG = re.compile(r"[\[{(<*]|:(?<=[MTLl]:)")
 _MAX_PREFIXES = 20
 
 
@@ -232,6 +233,8 @@ def subject_after_spam_tag(fields: Fields, charset: str = "") -> str:
 
 def without_tags(subject: str) -> str:
     """Drop the tags among the prefixes of a subject, and one at its end."""
+    if not _MAY_HAVE_TAG.search(subject):
+        return subject
     kept = ""
     for _ in range(_MAX_PREFIXES):
         if tag := _TAGS.match(subject):

@@ -114,11 +114,18 @@ class Cascade:
         self._matched: dict[int, list[tuple[int, int, Declarations]]] = {}
 
     def find_hidden(self, texts: list[LexborNode], rules: list[Rule]) -> list[Hidden]:
-        """Those of the text nodes that nobody sees."""
-        if self._tags > MAX_UNSAMPLED_TAGS and len(texts) > _PREVIEW_NODES:
-            preview, sample = texts[:_PREVIEW_NODES], _sample(texts[_PREVIEW_NODES:])
-            hidden = self._judge_twice(preview + sample, rules)
-            if {one.node.mem_id for one in hidden}.isdisjoint([node.mem_id for node in sample]):
+        """Those of the text nodes that nobody sees.
+
+        Judging all the text of a newsletter would add half to the cost of its verdict. So of an
+        elaborate page a sample is judged first, and the rest only if that shows a trick.
+        """
+        if self._tags > MAX_UNSAMPLED_TAGS:
+            sample = _sample(texts[_PREVIEW_NODES:])
+            hidden = self._judge_twice(texts[:_PREVIEW_NODES] + sample, rules)
+            sampled = {node.mem_id for node in sample}
+            has_filler = any(node.mem_id in sampled or how != "removed" for node, how in hidden)
+            is_turned = any(look.overrides_direction for _, look, _ in self.reflowed.values())
+            if not (has_filler or is_turned):
                 return hidden
         return self._judge_twice(texts, rules)
 
@@ -138,7 +145,7 @@ class Cascade:
             self._apply(rule)
         root: Any = self._page.root
         styles = {root.parent.mem_id: PAGE}
-        hidden = []
+        hidden = {}
         for text in texts:
             node, path = text.parent, []
             while node.mem_id not in styles:
@@ -148,8 +155,8 @@ class Cascade:
             for node in reversed(path):
                 style = styles[node.mem_id] = self._style_within(node, style, waiting)
             if how := _how_hidden(text, style):
-                hidden.append(Hidden(text, how))
-        return hidden
+                hidden[text.mem_id] = Hidden(text, how)
+        return list(hidden.values())
 
     def _style_within(self, element: Any, outer: Style, waiting: _Index) -> Style:
         """Apply an element's own declarations, from all their sources in rising order."""
@@ -253,11 +260,17 @@ class Cascade:
 
 
 def _sample(texts: list[LexborNode]) -> list[LexborNode]:
-    """The longest node, and those at each quarter of the text. Filler has to be bulky to count."""
+    """The nodes that give away hidden text, if there is enough of it to sway a verdict.
+
+    Filler is the longest node or much of the text; junk within words is every other node.
+    """
+    # Layouts are full of no-break spaces in a tiny font.
+    texts = [node for node in texts if node.text_content != "\xa0"]
     lengths = [len(node.text_content or "") for node in texts]
-    ends = list(accumulate(lengths))
-    places = {bisect_left(ends, ends[-1] * quarter // 4) for quarter in (1, 2, 3)}
-    return [texts[place] for place in places | {lengths.index(max(lengths))}]
+    if not texts:
+        return []
+    middle = bisect_left(list(accumulate(lengths)), sum(lengths) // 2)
+    return [texts[lengths.index(max(lengths))], *texts[max(middle - 1, 0) :][:2]]
 
 
 def _look(tag: str, declared: Declarations, inline: str) -> Look:

@@ -1,6 +1,7 @@
 import pytest
 
 from spamd.mail.html import read_html
+from spamd.mail.reading import read_mail
 from tests.support.recent_mail import layout
 
 
@@ -94,3 +95,12 @@ def test_filler_is_found_in_a_page_that_is_too_elaborate_to_be_judged_whole(piec
 
     assert page.text.split() == ["news"] * 100
     assert set(page.hidden.split()) == {"Preview", "salt"}
+
+
+@pytest.mark.parametrize(
+    "word", ["pi<b style=font-size:0>x</b>lls", "<bdo dir=rtl>sllip</bdo>", "p<i hidden>zz</i>ills"]
+)
+def test_a_trick_within_each_word_is_undone_however_many_tags_it_takes(word):
+    raw = f"Content-Type: text/html\n\n{f'{word} ' * 300}".encode()
+
+    assert read_mail(raw).text.split() == ["pills"] * 300

@@ -190,7 +190,13 @@ def test_provider_fields_do_not_crowd_out_the_senders():
 def test_the_version_that_a_reader_gets_is_the_text():
     extract = read_mail(recent_mail.phishing())
 
-    assert (extract.text, extract.alternative) == (f"{PITCH}\nOpen", CHAT)
+    assert (extract.text, extract.alternative) == (f"{PITCH}\nOpen", "")
+
+
+def test_another_version_is_read_if_the_shown_one_has_no_word():
+    raw = multipart(b"\n" + CHAT.encode(), b"Content-Type: text/html\n\n<img>", kind=b"alternative")
+
+    assert read_mail(raw).alternative == CHAT
 
 
 def test_links_in_plain_text_are_listed_once():
