@@ -7,7 +7,8 @@ from spamd.demo import sample
 USER, CUSTOMER = "sales@example.net", "buyer@customer.example"
 OUR_ID = "<offer-17@mail.example.net>"
 SERVER = "mx.example.net"  # for trust.authserv_id
-SPAM_WORDS = sample.spam(70).partition(b"\r\n\r\n")[2]
+_SPAM_HEAD, _, SPAM_WORDS = sample.spam(70).partition(b"\r\n\r\n")
+_USUAL_FIELDS = "Date:" + _SPAM_HEAD.decode().partition("Date:")[2]  # or it would be unfamiliar
 HAM_WORDS = sample.ham(70).partition(b"\r\n\r\n")[2]
 
 
@@ -23,7 +24,9 @@ def outgoing(*fields, to=CUSTOMER, author=USER, message_id=OUR_ID, when=None):
 def incoming(*fields, author=CUSTOMER, dmarc=None, subject="Claim your reward now"):
     """`dmarc` is what our own server recorded for the author's domain."""
     results = f"Authentication-Results: {SERVER}; dmarc={dmarc} header.from={author.split('@')[1]}"
-    return letter(dmarc and results, f"From: <{author}>", f"Subject: {subject}", *fields)
+    return letter(
+        dmarc and results, f"From: <{author}>", f"Subject: {subject}", *fields, _USUAL_FIELDS
+    )
 
 
 def reply(**options):
