@@ -22,7 +22,7 @@ set "trash" "${trash}|已删除|已删除邮件|垃圾箱|垃圾桶|废纸篓|�
 set "trash" "${trash}|المهملات|سلة[-_ ]?المهملات|العناصر[-_ ]?المحذوفة|sampah|thùng[-_ ]?rác";
 set "trash" "(^|[./])(${trash})[-_ 0-9()]*([./]|$)";
 set "junk" "junk|junk[-_ ]?mail|junk[-_ ]?e[-_ ]?mail|spam|spam[-_ ]?mail";
-set "junk" "${junk}|spam[-_ ]?e[-_ ]?mail|spambox|bulk|bulk[-_ ]?mail|caught[-_ ]?spam";
+set "junk" "${junk}|spam[-_ ]?e[-_ ]?mail|spambox|bulk[-_ ]?mail|caught[-_ ]?spam";
 set "junk" "${junk}|probably[-_ ]?spam|spamverdacht|unerwünscht|unerwünschte[-_ ]?werbung";
 set "junk" "${junk}|indésirables|courrier[-_ ]?indésirable|pourriel|pourriels";
 set "junk" "${junk}|correo[-_ ]?no[-_ ]?deseado|no[-_ ]?deseado|correo[-_ ]?basura";
@@ -63,7 +63,7 @@ set "sent" "${sent}|Отправленные|Надіслані|Изпратен
 set "sent" "${sent}|送信済みトレイ|已发送|已发送邮件|已发邮件|寄件備份|보낸편지함|פריטים[-_ ]?שנשלחו";
 set "sent" "${sent}|البريد[-_ ]?المرسل|العناصر[-_ ]?المرسلة|terkirim|thư[-_ ]?đã[-_ ]?gửi";
 set "sent" "(^|[./])(${sent})[-_ 0-9()]*([./]|$)";
-set "spam_words" "spam|junk|phish|quarant|(^|[^a-z])virus";
+set "spam_words" "spam|junk|phish|quarant|(^|[^a-z])virus|(^|[./])(bulk|werbung)$";
 set "not_spam" "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)";
 # END
 

@@ -22,7 +22,7 @@ set "trash" "${trash}|已删除|已删除邮件|垃圾箱|垃圾桶|废纸篓|�
 set "trash" "${trash}|المهملات|سلة[-_ ]?المهملات|العناصر[-_ ]?المحذوفة|sampah|thùng[-_ ]?rác";
 set "trash" "(^|[./])(${trash})[-_ 0-9()]*([./]|$)";
 set "junk" "junk|junk[-_ ]?mail|junk[-_ ]?e[-_ ]?mail|spam|spam[-_ ]?mail";
-set "junk" "${junk}|spam[-_ ]?e[-_ ]?mail|spambox|bulk|bulk[-_ ]?mail|caught[-_ ]?spam";
+set "junk" "${junk}|spam[-_ ]?e[-_ ]?mail|spambox|bulk[-_ ]?mail|caught[-_ ]?spam";
 set "junk" "${junk}|probably[-_ ]?spam|spamverdacht|unerwünscht|unerwünschte[-_ ]?werbung";
 set "junk" "${junk}|indésirables|courrier[-_ ]?indésirable|pourriel|pourriels";
 set "junk" "${junk}|correo[-_ ]?no[-_ ]?deseado|no[-_ ]?deseado|correo[-_ ]?basura";

@@ -42,7 +42,7 @@ class Reading:
         for kind, number in self._skipped.items():
             first = self._first[kind]
             others = f" and {number - 1:,} more" if number > 1 else ""
-            what = f"the folder {first.source}" if first.is_folder else first.source
+            what = f"all of {first.source}" if first.is_folder else first.source
             warn(f"skipped {what}{others}: {first.explanation}")
 
     def finish(self) -> int:

@@ -10,7 +10,6 @@ from tqdm import tqdm
 from spamd.cli import lessons
 from spamd.cli.output import say, say_json, say_table, warn
 from spamd.cli.reading import Reading
-from spamd.errors import SpamdError
 from spamd.learning.lesson import Taught
 from spamd.learning.sweeping import MISLABELLED, Sweep
 from spamd.learning.teacher import open_teacher
@@ -19,6 +18,7 @@ from spamd.settings.schema import MailboxSettings, Settings
 from spamd.store.database import DatabaseMissing
 from spamd.text import counted
 
+FOLDERS_NAMED = 20
 USES = ("spam", "ham", "personal", "sent")
 
 
@@ -31,10 +31,9 @@ def learn(settings: Settings, source: MailboxSettings, dry_run: bool, as_json: b
     survey = sweep.read(source.sample, _progress)
     _warn_of_problems(survey)
     if not survey.tallies:
-        raise SpamdError(
-            "found no mailbox that could be read"
-            + ("" if survey.problems else "; name the folder above the Maildirs or mbox files")
-        )
+        if not survey.problems:
+            warn("found no mailbox; name the folder above the Maildirs or mbox files")
+        return 1
     if dry_run:
         if as_json:
             say_json(_record(survey, Taught()) | {"dry_run": True})
@@ -58,14 +57,14 @@ def learn(settings: Settings, source: MailboxSettings, dry_run: bool, as_json: b
 
 
 def _warn_of_problems(survey: Survey) -> None:
-    """Give each folder a line of its own, and the messages one for each reason."""
-    messages = Reading()
+    """Name a few folders each on a line of its own, and otherwise give one line to a reason."""
+    grouped, reasons = Reading(), Counter(problem.reason for problem in survey.problems)
     for problem in survey.problems:
-        if problem.is_folder:
+        if problem.is_folder and survey.tallies and reasons[problem.reason] <= FOLDERS_NAMED:
             warn(f"skipped {problem.source}: {problem.explanation}")
         else:
-            messages.skip(problem)
-    messages.say_skipped()
+            grouped.skip(problem)
+    grouped.say_skipped()
     for tally in survey.tallies:
         if tally.whole == MISLABELLED:
             remedy = "look at it, and teach it with --spam or --ham"

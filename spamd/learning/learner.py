@@ -45,6 +45,7 @@ class Jobs(msgspec.Struct, frozen=True):
 
 class Report(msgspec.Struct):
     watched: dict[str, Taught] = {}  # by label
+    sweep_failed: bool = False
     expired: int = 0
     rebuilt_from: int | None = None  # lessons
     seconds: float = 0
@@ -185,6 +186,7 @@ class Learner:
             if taught.batch:
                 new = taught.learned + taught.relabelled
                 log.info("watched", label=label, lessons=new, batch=taught.batch)
+        metrics.ERRORS["learner"].inc(report.sweep_failed)
         if report.expired:
             metrics.EXPIRED_LESSONS.inc(report.expired)
             log.info("expired", lessons=report.expired)
@@ -208,7 +210,7 @@ def _work(settings: Settings, jobs: Jobs) -> Report:
         if jobs.scan:
             report.watched = scan_folders(teacher)
         if jobs.sweep:
-            sweep_by_night(teacher)
+            report.sweep_failed = not sweep_by_night(teacher)
         if jobs.retrain_at:
             report.expired = teacher.retrain(now=jobs.retrain_at, always=False)
         if jobs.rebuild and (model := teacher.update_model(wait=False)):

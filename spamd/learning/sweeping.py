@@ -5,6 +5,7 @@ in the state folder remembers what has been looked at, so that a sweep reads onl
 lesson that was undone or has expired does not come back by night.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -21,12 +22,15 @@ from spamd.errors import SpamdError, describe
 from spamd.files import replacing
 from spamd.filtering.decision import Lacking
 from spamd.filtering.published import Published
+from spamd.filtering.sent import Sent, read_sent
 from spamd.learning.consensus import Filed, Habits, mislabelled_folders
 from spamd.learning.lesson import MAILBOXES, Lesson, Taught, unreadable
 from spamd.learning.teacher import DAY, Teacher
 from spamd.logs import log
+from spamd.mail.addresses import parse_addresses
 from spamd.mail.extract import pack, unpack
 from spamd.mailboxes.disk import DiskStore
+from spamd.mailboxes.flags import stored_header
 from spamd.mailboxes.folders import Store
 from spamd.mailboxes.roles import Role
 from spamd.mailboxes.survey import Bookmark, Chosen, Survey, Tally, digest
@@ -38,6 +42,7 @@ BOOKMARK_DAYS = 90  # after a folder was last there
 PROBLEMS_LOGGED = 100  # a night
 MISLABELLED = "mislabelled, to judge by the other folders"
 IN_BOTH = "both in Junk and in another of the user's folders"
+_LOGIN = re.compile(r"\S+@\S+|[a-z0-9._-]+(?<!\.mbox)")
 
 Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 """Passes on the items of a step, given what they are and how many, if that is known."""
@@ -59,9 +64,10 @@ class Sweep:
         self._store = _open_store(source, may_ask)
         self._file = _memory_file(settings, source)
         self._memory = _Memory()
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError):
             self._memory = msgspec.msgpack.decode(self._file.read_bytes(), type=_Memory)
         self._lessons: list[tuple[Filed, str | None]] = []  # each with its user, if it is personal
+        self._sent: list[Sent] = []
 
     @property
     def is_first(self) -> bool:
@@ -99,6 +105,8 @@ class Sweep:
             for each, user in progress(self._lessons, "lessons", len(self._lessons))
         )
         taught = teacher.teach(lessons, teacher=MAILBOXES)
+        if self._sent:
+            teacher.note_sent(self._sent)
         memory, oldest = self._memory, time.time() - BOOKMARK_DAYS * DAY
         memory.batches += [taught.batch] if taught.batch else []
         memory.bookmarks = {key: b for key, b in memory.bookmarks.items() if b.noted_at > oldest}
@@ -109,10 +117,21 @@ class Sweep:
     def _take(self, chosen: Chosen, found: Found) -> Iterator[Filed | Skipped]:
         tally, is_spam = chosen.tally, chosen.role is Role.JUNK
         if chosen.role is Role.SENT:
-            tally.left_out["sent"] += 1
+            self._note_sent(tally, found.raw)
             return
         for item in reported(found, is_spam, self._settings.our_domains):
             yield self._filed(tally, is_spam, item) if isinstance(item, Found) else item
+
+    def _note_sent(self, tally: Tally, raw: bytes) -> None:
+        """Credit the mailbox's user, who could write any From, by their address if it is known."""
+        user = tally.folder.user
+        author = parse_addresses(", ".join(stored_header(raw).values("from"))).first.address
+        is_no_login = not _LOGIN.fullmatch(user)  # but the name of an exported mbox
+        if sent := read_sent(raw, author if is_no_login or author.startswith(f"{user}@") else user):
+            self._sent.append(sent)
+            tally.taught["sent"] += 1
+        else:
+            tally.left_out["sent automatically, or to nobody"] += 1
 
     def _filed(self, tally: Tally, is_spam: bool, found: Found) -> Filed:
         lesson = Lesson.on(found.raw, is_spam)
@@ -144,7 +163,7 @@ class Sweep:
 
     def _live_model(self) -> Model | None:
         published, scorer = Published(self._settings), self._settings.scorer
-        with suppress(SnapshotError):
+        with suppress(SnapshotError, OSError):
             published.refresh()
         model = published.model_for(Tokenizer(scorer).fingerprint)
         lacking = model and Lacking.of(
@@ -153,15 +172,15 @@ class Sweep:
         return model if lacking and lacking.is_trained else None
 
 
-def sweep_by_night(teacher: Teacher) -> None:
-    """Sweep the mailboxes that the settings name, and log what came of it."""
+def sweep_by_night(teacher: Teacher) -> bool:
+    """Sweep the mailboxes that the settings name. Returns False if none could be read."""
     source = teacher.settings.mailboxes
     try:
         sweep = Sweep(teacher.settings, source)
         survey = sweep.read(source.sample if sweep.is_first else source.nightly_sample)
     except (SpamdError, OSError) as error:
         log.error("sweep_failed", problem=describe(error))
-        return
+        return False
     mislabelled = [tally.folder.place for tally in survey.tallies if tally.whole == MISLABELLED]
     problems = survey.problems + [Skipped(place, MISLABELLED) for place in mislabelled]
     for problem in problems[:PROBLEMS_LOGGED]:
@@ -169,10 +188,11 @@ def sweep_by_night(teacher: Teacher) -> None:
     taught = sweep.teach(teacher)
     counts = {"folders": len(survey.tallies), "problems": len(problems)}
     log.info("swept", lessons=taught.learned + taught.relabelled, batch=taught.batch, **counts)
+    return bool(survey.tallies)
 
 
 def last_swept(settings: Settings) -> float:
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         return _memory_file(settings, settings.mailboxes).stat().st_mtime
     return 0.0
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from spamd.errors import SpamdError
 from spamd.mail.addresses import is_top_level_domain
 from spamd.mailboxes import walk
-from spamd.mailboxes.flags import MaildirFlags, arrival_time, header_flags, stored_header
+from spamd.mailboxes.flags import Flags, MaildirFlags, arrival_time, header_flags, stored_header
 from spamd.mailboxes.folders import Entry, Folder, Wanted
 from spamd.mailboxes.roles import Role, decode_name, role_of
 from spamd.mailboxes.walk import Found, Skipped
@@ -165,10 +165,12 @@ class _Mbox(Folder):
         self, entries: Sequence[Entry], *, header_only: bool = False
     ) -> Iterator[tuple[Entry, Found | Skipped]]:
         # By key and not by number, as the mbox may have been rewritten since it was listed.
-        wanted = {(entry.key, entry.flags): entry for entry in entries}
+        wanted: dict[tuple[str, Flags], list[Entry]] = {}
+        for entry in entries:
+            wanted.setdefault((entry.key, entry.flags), []).append(entry)
         for entry, found in self._messages():
-            if listed := wanted.pop((entry.key, entry.flags), None):
-                yield listed, found
+            if copies := wanted.get((entry.key, entry.flags)):
+                yield copies.pop(), found
 
     def _messages(self) -> Iterator[tuple[Entry, Found]]:
         changed = Path(self.place).stat().st_mtime
@@ -203,10 +205,10 @@ def _holds_mail(path: Path) -> bool:
 
 
 def _is_mbox(file: Path) -> bool:
-    if file.name.startswith(".") or walk.is_bookkeeping(file.name) or not file.is_file():
+    if file.name.startswith(".") or walk.is_bookkeeping(file.name):
         return False
     try:
-        return walk.first_block(str(file)).lstrip().startswith(b"From ")
+        return file.is_file() and walk.first_block(str(file)).lstrip().startswith(b"From ")
     except OSError:
         return True  # so that the attempt to read it is reported
 
@@ -219,7 +221,7 @@ def _own_format(place: Path, names: set[str]) -> Skipped | None:
 
 def _is_home(place: Path) -> bool:
     """Whatever else a user keeps at home is no mailbox, or they could pose as another user."""
-    with suppress(KeyError):
+    with suppress(KeyError, OSError):
         is_home = pwd.getpwuid(place.stat().st_uid).pw_dir == str(place)
         return is_home and place.name not in ("vmail", "mail")
     return False
@@ -239,7 +241,9 @@ def _may_follow(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_own_folder(path: Path) -> bool:
-    return path.is_dir() and path.lstat().st_uid in (0, path.stat().st_uid)
+    with suppress(OSError):
+        return path.is_dir() and path.lstat().st_uid in (0, path.stat().st_uid)
+    return False
 
 
 def _links_last(entry: os.DirEntry[str]) -> tuple[bool, str]:

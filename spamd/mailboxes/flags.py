@@ -65,6 +65,7 @@ _MAILDIR_INFO = re.compile(r"[:;!]2,([A-Za-z]*)(?:\.\w+)?\Z")
 _STORE_FIELD = re.compile(rb"(?:\A|[\r\n])(?:Status|X-(?:Status|Keywords|Mozilla-|Gmail-L))", re.I)
 _SAYS_SPAM = {
     "x-spam-probability": re.compile(r".*verdict=spam"),
+    "x-spamd-result": re.compile(r"default: True"),
     "x-bogosity": re.compile(r"spam|yes", re.IGNORECASE),
     **dict.fromkeys(["x-spam-flag", "x-spam-status", "x-spam"], re.compile("yes|true", re.I)),
 }

@@ -29,8 +29,8 @@ from spamd.mailboxes.walk import Found, Skipped
 
 PASSWORD_VARIABLE = "SPAMD_IMAP_PASSWORD"
 PATIENCE_SECONDS = 60  # for each reply
-# More wrong logins than this would only get the master login or our address locked out.
-REFUSALS_ALLOWED = 3
+# More tries would only get a wrong master login locked out, or wait hours for a dead server.
+FAILURES_ALLOWED = 3
 _LISTED_AT_ONCE = 1000  # RFC 7162, section 4, asks for commands of at most 8 kB
 _FETCHED_AT_ONCE = 200
 _BYTES_AT_ONCE = 16 * 2**20
@@ -120,10 +120,6 @@ def _password(login: str, file: Path | None, may_ask: bool) -> str:
     return password
 
 
-class _UnreachableError(SpamdError):
-    """No user's mailbox can be read, so there is no use in trying the next."""
-
-
 class ImapStore:
     """Holds one connection at a time, and opens another after one has failed."""
 
@@ -135,17 +131,15 @@ class ImapStore:
         except OSError as error:
             raise SpamdError(f"{ca_file}: {describe(error)}; name a PEM file") from error
         self._open: tuple[Account, IMAPClient] | None = None
-        self._has_connected = False
         self._accepted: set[str] = set()
-        self._refusals: Counter[str] = Counter()
+        self._refusals: Counter[str] = Counter()  # of logins that have never been accepted
+        self._failed_connections: list[str] = []  # since the last that worked
 
     def folders(self) -> Iterator[Folder | Skipped]:
         for account in self._accounts:
             try:
                 with self.session(account) as client:
                     listed = _own_folders(client)
-            except _UnreachableError:
-                raise
             except SpamdError as error:
                 yield Skipped(account.user, str(error), is_folder=True)
                 continue
@@ -174,6 +168,9 @@ class ImapStore:
                 client.shutdown()
 
     def _log_in(self, account: Account) -> None:
+        refusal = SpamdError(f"{self.name} refused the login {account.login}; check its password")
+        if self._refusals[account.login] >= FAILURES_ALLOWED:
+            raise refusal
         client = self._connect()
         self._open = account, client
         try:
@@ -187,15 +184,14 @@ class ImapStore:
             self.close()
             if isinstance(error.__context__, IMAPClient.AbortError):
                 raise error.__context__ from None
-            problem = f"{self.name} refused the login {account.login}; check it and its password"
             self._refusals[account.login] += account.login not in self._accepted
-            if self._refusals[account.login] >= REFUSALS_ALLOWED:
-                raise _UnreachableError(problem) from None
-            raise SpamdError(problem) from None
+            raise refusal from None
         self._accepted.add(account.login)
 
     def _connect(self) -> IMAPClient:
         scheme, host, port, _ = self._server
+        if len(self._failed_connections) >= FAILURES_ALLOWED:
+            raise SpamdError(self._failed_connections[-1])
         try:
             client = IMAPClient(
                 host, port, ssl=scheme == "imaps", ssl_context=self._tls, timeout=PATIENCE_SECONDS
@@ -203,9 +199,9 @@ class ImapStore:
             if scheme == "imap":
                 client.starttls(self._tls)
         except (IMAPClientError, OSError, UnicodeError) as error:
-            kind = SpamdError if self._has_connected else _UnreachableError
-            raise kind(f"{self.name}: {_connection_problem(error)}") from error
-        self._has_connected = True
+            self._failed_connections.append(f"{self.name}: {_connection_problem(error)}")
+            raise SpamdError(self._failed_connections[-1]) from error
+        self._failed_connections.clear()
         client.normalise_times = False
         return client
 

@@ -51,7 +51,7 @@ _NAMES = {
         Thùng rác
     """,
     Role.JUNK: """
-        Junk, Junk Mail, Junk E-mail, Spam, Spam Mail, Spam E-mail, Spambox, Bulk, Bulk Mail,
+        Junk, Junk Mail, Junk E-mail, Spam, Spam Mail, Spam E-mail, Spambox, Bulk Mail,
         Caught Spam, Probably Spam, Spamverdacht, Unerwünscht, Unerwünschte Werbung,
         Indésirables, Courrier indésirable, Pourriel, Pourriels, Correo no deseado, No deseado,
         Correo basura, Correu brossa, Posta indesiderata, Indesiderata, Lixo Eletrônico,
@@ -87,7 +87,7 @@ _NAMES = {
 NAMES = {role: [name.strip() for name in names.split(",")] for role, names in _NAMES.items()}
 
 # A name that is not in the table, but has one of these in it, is not trusted either way...
-SPAM_WORDS = "spam|junk|phish|quarant|(^|[^a-z])virus"
+SPAM_WORDS = "spam|junk|phish|quarant|(^|[^a-z])virus|(^|[./])(bulk|werbung)$"
 # ...unless it says the opposite. Both are POSIX expressions too, for Sieve.
 NOT_SPAM = "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)"
 

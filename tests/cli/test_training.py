@@ -34,7 +34,7 @@ def test_learn_sums_up_what_it_did_skipped_and_still_lacks(site):
     ]
     (warning,) = done.stderr.decode().splitlines()
     assert "and 1 more" in warning
-    assert "doveadm" in warning
+    assert "IMAP" in warning
 
 
 def test_maildir_and_its_junk_are_taught_together_without_a_warning(site):

@@ -10,6 +10,7 @@ from spamd.mailboxes.disk import DiskStore
 from spamd.mailboxes.folders import Folder
 from spamd.mailboxes.roles import Role
 from spamd.mailboxes.survey import Survey
+from tests.support.mail_user import NOBODY, public_folder
 from tests.support.mailboxes import store
 from tests.support.programs import require_root
 
@@ -110,6 +111,34 @@ def test_takeout_is_sorted_by_its_labels(tmp_path):
         (Role.JUNK, b"Spam,Unread"),
         (Role.SENT, b"Sent"),
     }
+
+
+def test_mbox_with_two_copies_of_a_message_is_read_whole_and_once(tmp_path):
+    (tmp_path / "kim").write_bytes((POSTMARK + b"Status: RO\n" + MAIL + b"\n") * 2)
+    first = Survey({}, 10)
+
+    assert len(list(first.read(first.choose(DiskStore(str(tmp_path)).folders())))) == 2
+    assert Survey(first.bookmarks(), 10).choose(DiskStore(str(tmp_path)).folders()) == []
+
+
+def test_closed_folders_are_problems_and_the_rest_is_read():
+    require_root("file of another owner")
+    with public_folder() as root:
+        for user in ("ann", "bo", "cy", "di"):
+            store(root / user / "Maildir", "", [MAIL])
+        (root / "ed").write_bytes(POSTMARK + MAIL)
+        closed = {"ann": 0o700, "bo/Maildir/cur": 0o700, "ed": 0o600}
+        for name, mode in closed.items():
+            (root / name).chmod(mode)
+        going = Survey({}, 10)
+        os.seteuid(NOBODY.pw_uid)
+        try:
+            read = list(going.read(going.choose(DiskStore(str(root)).folders())))
+        finally:
+            os.seteuid(0)
+
+    assert [chosen.tally.folder.user for chosen, _ in read] == ["cy", "di"]
+    assert [problem.reason for problem in going.problems] == ["permission denied"] * 3
 
 
 def test_message_that_moves_before_it_is_read_is_new_again_next_time(tmp_path):

@@ -6,7 +6,8 @@ from datetime import datetime
 import pytest
 
 from spamd.demo import sample
-from spamd.learning.sweeping import Sweep, sweep_is_due
+from spamd.learning.sweeping import sweep_is_due
+from spamd.protocols.spamc import client
 from spamd.settings.schema import MailboxSettings
 from tests.support.mailboxes import fill_site, fingerprint, store
 from tests.support.programs import wait_until
@@ -61,14 +62,16 @@ def test_site_is_taught_only_what_people_vouched_for_in_one_batch(site, root, ma
     result = sweep(site, root)
 
     assert counts(site) == (62, 61)
-    assert (result["learned"], result["sent"], result["skipped"]) == (123, 0, 5)
+    assert (result["learned"], result["sent"], result["skipped"]) == (123, 1, 4)
     assert result["left_out"] == {
         "unread": 1,
-        "sent": 1,
         "marked as deleted": 2,
         "filed by a spam filter, and never opened": 1,
     }
     assert site.check(sample.spam(200))["verdict"] == "spam"
+    reply = b"From: kim@example.org\nIn-Reply-To: <1@a>\n\nYes"
+    rules = [site.check(reply, "--user", f"{user}@example.com")["rule"] for user in USERS[:2]]
+    assert rules == ["reply", None]
     assert fingerprint(root) == before
     site.run("undo", "--batch", result["batch"])
     assert counts(site) == (0, 0)
@@ -101,7 +104,7 @@ def test_what_one_user_junks_and_others_keep_stays_personal(site, root, maildirs
     assert sweep(site, root)["personal"] == 1
 
 
-@pytest.mark.parametrize(("folder", "make"), [("Werbung", sample.spam), ("Spam", sample.ham)])
+@pytest.mark.parametrize(("folder", "make"), [("Angebote", sample.spam), ("Spam", sample.ham)])
 def test_mislabelled_folder_is_reported_and_left_out(site, root, maildirs, folder, make):
     store(maildirs[0], folder, map(make, range(100, 200)))
 
@@ -134,18 +137,26 @@ def test_a_persons_label_wins(site, root, maildirs):
     assert counts(site) == (59, 61)
 
 
-def test_unreadable_mailbox_is_one_line_and_the_rest_is_taught(site, root, maildirs, monkeypatch):
-    def scandir(path, real=os.scandir):
-        if "/sales/" in str(path):
-            raise PermissionError(13, "Permission denied", str(path))
-        return real(path)
+def test_unreadable_mailbox_is_one_line_and_the_rest_is_taught(site, root, maildirs):
+    for part in ("mailboxes", "storage"):
+        (root / "example.com" / "legal" / "mdbox" / part).mkdir(parents=True)
 
-    monkeypatch.setattr(os, "scandir", scandir)  # permissions do not stop root
+    done = site.run("learn", "--mailboxes", root)
 
-    survey = Sweep(site.settings, MailboxSettings(root=str(root))).read(1000)
+    [line] = done.stderr.decode().splitlines()
+    assert "legal/mdbox: in the mail server's own format; give an IMAP URL" in line
+    assert counts(site) == (60, 60)
 
-    assert [problem[:2] for problem in survey.problems] == [(str(maildirs[1]), "permission denied")]
-    assert sum(tally.taught.total() for tally in survey.tallies) == 80
+
+def test_report_teaches_its_originals_through_the_daemon_and_is_forgotten_with_them(site):
+    head = b"From: office@example.com\nTo: spam@example.com\nContent-Type: message/rfc822\n\n"
+    site.serve()
+
+    client.tell(site.settings, head + sample.spam(0), "spam", None, None)
+
+    wait_until(lambda: counts(site) == (1, 0), "the lesson")
+    assert site.json("learn", "--spam", stdin=sample.spam(0))[0]["known"] == 1
+    assert site.json("forget", stdin=head + sample.spam(0))[0]["forgotten"] == 1
 
 
 @pytest.mark.parametrize(
