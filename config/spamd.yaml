@@ -110,6 +110,7 @@ learning:
   watch_spam: []            # folders whose new messages are learned as spam
   watch_ham: []
   watch_every_seconds: 60
+  trap_addresses: []        # that nobody uses, so that all their mail is learned as spam
 
 mailboxes:                  # see docs/mailboxes.md
   root: null                # swept nightly: a folder, or imaps://LOGIN@HOST

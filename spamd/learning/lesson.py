@@ -15,8 +15,8 @@ from spamd.settings.schema import UserSettings
 
 NAME_LENGTH = 320  # of the longest mail address
 
-# These teachers label mail by where it lies, so a person's label always wins over theirs.
-WATCHED_FOLDERS, MAILBOXES = AUTOMATIC_TEACHERS = "watched folders", "mailboxes"
+# These teachers label mail by where it is, so a person's label always wins over theirs.
+WATCHED_FOLDERS, MAILBOXES, TRAPS = AUTOMATIC_TEACHERS = "watched folders", "mailboxes", "traps"
 
 
 class Lesson(NamedTuple):

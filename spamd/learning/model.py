@@ -17,11 +17,12 @@ from spamd.bayes.model import Model
 from spamd.bayes.tokenizer import AT_ONCE, Tokenizer
 from spamd.bayes.tokens import Tokens
 from spamd.bayes.training import Example, TokenSpool, learn_one
-from spamd.bayes.vetting import rebuild_with_users
+from spamd.bayes.vetting import LeftOut, rebuild_with_users
 from spamd.errors import describe
 from spamd.files import private_folder
 from spamd.learning.lesson import AUTOMATIC_TEACHERS, UserNames
 from spamd.learning.parallel import map_in_threads
+from spamd.learning.traps import trap_users
 from spamd.logs import log
 from spamd.mail.extract import Extract, unpack
 from spamd.settings.schema import Settings
@@ -86,12 +87,15 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         lessons = ledger.selected(connection)
     names = UserNames(settings.users)
     labels = standing_labels(lessons, names)
-    _overrule(labels[SITE], [each for each in lessons if each.scope != SITE], names)
+    overruled = _overrule(labels[SITE], [each for each in lessons if each.scope != SITE], names)
     with TokenSpool(private_folder(settings.state_dir)) as spool:
         tokens = _tokenize_all(database, tokenizer, spool, chain(*labels.values()))
         examples = {user: _examples(theirs, tokens) for user, theirs in labels.items()}
-        model, included = rebuild_with_users(examples.pop(SITE), examples, tokenizer.fingerprint)
-    counted = {example.identity: example.is_spam for example in included}
+        model, counted, reasons = rebuild_with_users(
+            examples.pop(SITE), examples, tokenizer.fingerprint, trap_users(settings)
+        )
+    left_out: dict[int, str] = {lesson.id: LeftOut.OVERRULED for lesson in overruled}
+    left_out |= {labels[user][identity].id: why for (user, identity), why in reasons.items()}
     table = counts.fill_next_table(database, model.base.pages())
     with changing(database) as (connection, state):
         if state.rebuild != seen.rebuild:  # our lock went with a lost connection
@@ -99,6 +103,7 @@ def rebuild_model(settings: Settings, database: Database, tokenizer: Tokenizer) 
         counts.switch_to(connection, table)
         changed = counts.all_counted(connection).items() ^ counted.items()
         counts.mark_counted(connection, {key: counted.get(key) for key, _ in changed})
+        counts.mark_left_out(connection, left_out)
         generation = state.summary.generation + 1
         state.summary = replace(
             model.summary, generation=generation, base_generation=generation, updated_at=time.time()

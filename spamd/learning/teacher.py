@@ -24,6 +24,7 @@ from spamd.learning.correspondents import Correspondents
 from spamd.learning.lesson import (
     AUTOMATIC_TEACHERS,
     NAME_LENGTH,
+    TRAPS,
     Lesson,
     Taught,
     UserNames,
@@ -56,6 +57,7 @@ _BYTES_AT_ONCE = 16 * 2**20
 # Counting a lesson provisionally is a stopgap. We skip it if a rebuild costs no more than this
 # many old lessons for each new one.
 _CHEAP_REBUILD = 500
+_TRAP_LESSONS_KEPT = 1000  # the newest
 _FEW_IN_BACKGROUND = 100  # nobody waits for the rebuild there, so a page of ticks counts at once
 
 L = TypeVar("L", Lesson, Entry)
@@ -184,6 +186,8 @@ class Teacher:
             floors = limits.keep_at_least, limits.keep_at_least_per_user
             expired = self._remove(lambda connection: ledger.expired(connection, before, *floors))
         self.correspondents.expire(now or time.time())
+        from_traps = self._conditions(Selection(teacher=TRAPS))
+        expired += self._remove(lambda c: ledger.selected(c, from_traps)[:-_TRAP_LESSONS_KEPT])
         with changing(self.database) as (_, state):
             state.rebuild_requests += always or state.new_lessons > 0
         self._finish()

@@ -11,6 +11,7 @@ from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.precedence import RULES
 from spamd.history.recorder import Recorder
+from spamd.learning.traps import Traps
 from spamd.logs import log
 from spamd.settings.schema import Settings
 
@@ -49,6 +50,7 @@ class Service:
         """In the daemon it never raises: what cannot be analysed comes back unscored."""
         self.sessions: set[Session] = set()
         self.recorder = Recorder(settings)
+        self._traps = Traps()
         self._bytes_in_flight = 0
         for name in RULES:  # so that each is exported as 0 from the start
             metrics.REASONS.labels(name)
@@ -95,6 +97,7 @@ class Service:
             size=len(raw),
         )
         self.recorder.add(protocol, raw, envelope, screening, decision, action)
+        self._traps.catch(self.settings, raw, envelope, decision)
 
     def defer(self, reason: str, **details: object) -> None:
         """Log and count a "try again later". `metrics.DEFERRED` lists the reasons."""

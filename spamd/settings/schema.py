@@ -263,6 +263,7 @@ class LearningSettings(Section, frozen=True):
     watch_spam: tuple[Path, ...] = ()
     watch_ham: tuple[Path, ...] = ()
     watch_every_seconds: Seconds = 60
+    trap_addresses: tuple[Word, ...] = ()
 
 
 class MailboxSettings(Section, frozen=True):

@@ -12,7 +12,7 @@ from spamd.bayes.model import ROW, Rows, merge_rows
 from spamd.bayes.tokens import Ids
 from spamd.store.bulk import chunks, insert_columns, insert_rows
 from spamd.store.database import Database
-from spamd.store.tables import counted, recent_tokens, tokens
+from spamd.store.tables import counted, left_out, recent_tokens, tokens
 
 _FIELDS = ("id", "spam", "ham", "weight")
 _PAGE = 100_000  # rows read at a time
@@ -100,6 +100,15 @@ def mark_counted(connection: Connection, labels: Mapping[bytes, bool | None]) ->
     for chunk in chunks(labels):
         connection.execute(delete(counted).where(counted.c.identity.in_(chunk)))
     insert_rows(connection, counted, [row for row in labels.items() if row[1] is not None])
+
+
+def mark_left_out(connection: Connection, reasons: Mapping[int, str]) -> None:
+    """Note why each of these lessons, and no other, is not counted."""
+    stored = {row.lesson: row.reason for row in connection.execute(select(left_out))}
+    for chunk in chunks(lesson for lesson, _ in stored.items() - reasons.items()):
+        connection.execute(delete(left_out).where(left_out.c.lesson.in_(chunk)))
+    new = reasons.items() - stored.items()
+    insert_rows(connection, left_out, [(lesson, str(reason)) for lesson, reason in new])
 
 
 def _drop(connection: Connection, name: str) -> None:

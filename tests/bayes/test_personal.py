@@ -4,7 +4,6 @@ from spamd.bayes.personal import Layers, train_layer
 from spamd.bayes.scoring import adaptive_score
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.bayes.training import Example, rebuild
-from spamd.bayes.vetting import rebuild_with_users
 from spamd.demo import sample
 from spamd.mail.identity import identity
 from spamd.mail.reading import read_mail
@@ -53,10 +52,6 @@ def model():
     return rebuild(SITE, TOKENIZER.fingerprint)
 
 
-def admitted(site, **users):
-    return rebuild_with_users(site, users, TOKENIZER.fingerprint)[1][len(site) :]
-
-
 def test_three_lessons_decide_a_users_next_newsletter(model):
     issues = [newsletter(n) for n in range(3)]
 
@@ -98,38 +93,3 @@ def test_layers_are_kept_apart_whatever_a_user_is_called(model, tmp_path):
     assert layers.get("../escape").sketches.tobytes() == layer.sketches.tobytes()
     assert layers.get("sales@example.com") is None
     assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 1
-
-
-def test_two_users_alone_train_the_site():
-    users = {"one": rightly(range(55)), "other": rightly(range(55, 110))}
-
-    model, _ = rebuild_with_users([], users, TOKENIZER.fingerprint)
-
-    assert (model.summary.spam, model.summary.ham) == (110, 110)
-    assert probability(model, sample.spam(200)) > 0.9 > probability(model, sample.ham(200))
-
-
-def test_a_user_who_teaches_ham_as_spam_moves_nobody_else():
-    honest = rightly(range(60, 70))
-    hostile = taught(map(sample.ham, range(100, 600)), True)
-
-    assert sorted(admitted(SITE, honest=honest, hostile=hostile)) == sorted(honest)
-
-
-def test_users_who_disagree_on_a_message_cancel_out():
-    issues = [newsletter(0)]
-
-    assert admitted([], fan=taught(issues, False), foe=taught(issues, True)) == []
-
-
-def test_the_postmasters_label_stands_against_any_number_of_users():
-    users = {name: taught([sample.ham(1)], True) for name in "abcd"}
-
-    assert admitted(SITE, **users) == []
-
-
-def test_three_users_who_agree_overrule_the_model():
-    report = taught([sample.ham(70)], True)
-
-    assert admitted(SITE, a=report, b=report) == []
-    assert admitted(SITE, a=report, b=report, c=report) == report

@@ -4,10 +4,12 @@ import tracemalloc
 import pytest
 
 from spamd.bayes.personal import Layers
+from spamd.bayes.vetting import LeftOut
 from spamd.errors import SpamdError
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.settings.schema import UserSettings
+from spamd.store.ledger import Selection
 from tests.support.host import HAM, NEWSLETTERS, SPAM
 
 SALES, SUPPORT = "sales@example.com", "support@example.com"
@@ -45,6 +47,18 @@ def test_postmaster_overrules_a_users_lesson_that_was_counted(host):
 
     assert host.totals() == (61, 61)
     host.assert_counts_match_ledger()
+
+
+def test_lesson_that_is_left_out_says_why_until_another_user_bears_it_out(host):
+    host.train().learn(spam=NEWSLETTERS[:3], user=SALES)
+
+    found = host.teacher.lessons(Selection(), 10, left_out=True)
+    assert {(lesson.user, lesson.left_out) for lesson in found} == {(SALES, LeftOut.TASTE)}
+    assert [host.teacher.status(user).left_out for user in (None, SALES, SUPPORT)] == [3, 3, 0]
+
+    host.learn(spam=NEWSLETTERS[3:5], user=SUPPORT)
+    host.learn(spam=NEWSLETTERS[5:7], user="office")
+    assert (host.teacher.status().left_out, host.totals()) == (0, (67, 60))
 
 
 def test_one_mailbox_is_one_user_however_it_is_spelled(host):
