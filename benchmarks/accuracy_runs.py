@@ -37,7 +37,7 @@ class Runs:
         spam = sum(is_spam for is_spam, _ in corpus.mail)
         self.is_large = spam > max(LOPSIDED)[0] and len(corpus.mail) - spam > WARM_UP
         self._warm_up = WARM_UP if self.is_large else 0
-        self._corpus = corpus
+        self.corpus = corpus
         self._foreign = foreign
         self._lopsided: dict[tuple[int, int], tuple[float, float]] = {}
         self._well_formed = well_formed(corpus)
@@ -50,10 +50,10 @@ class Runs:
             found = {US: run_trial(self._samples, DEFAULTS, feedback).scored.after_warm_up(warm_up)}
             for name, peer in self._peers.items():
                 if feedback == "all":
-                    whole = _outcomes(self._corpus.mail, peer.scores(feedback))
+                    whole = _outcomes(self.corpus.mail, peer.scores(feedback))
                     found[name] = whole.after_warm_up(warm_up)
                 else:
-                    found[name] = _outcomes(self._corpus.second_half, peer.scores(feedback))
+                    found[name] = _outcomes(self.corpus.second_half, peer.scores(feedback))
             self._replays[feedback] = found
         return self._replays[feedback]
 
@@ -64,7 +64,7 @@ class Runs:
 
     def with_settings(self, settings: Settings) -> Outcomes:
         """The second half, after the first was taught."""
-        return run_trial(_samples(self._corpus.mail, settings), settings, "none").measured
+        return run_trial(_samples(self.corpus.mail, settings), settings, "none").measured
 
     def estimate(self) -> Estimate | None:
         """What a model of the first half expects of its own errors."""
@@ -116,7 +116,7 @@ class Runs:
 
     @cached_property
     def _samples(self) -> list[Sample]:
-        return _samples(self._corpus.mail)
+        return _samples(self.corpus.mail)
 
 
 def ranking_errors(outcomes: Outcomes) -> float:

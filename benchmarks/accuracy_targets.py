@@ -6,6 +6,7 @@ from typing import NamedTuple
 from benchmarks.accuracy_peers import THRESHOLD
 from benchmarks.accuracy_runs import LOPSIDED, US, Runs, ranking_errors, rates
 from benchmarks.accuracy_tables import Rows
+from benchmarks.accuracy_users import on_other_users
 
 MET, MISSED = "met", "**missed**"
 
@@ -31,7 +32,7 @@ def targets(corpora: Sequence[Runs]) -> Rows:
     yield ["Corpus", "Measure", "Value", "At most", "Aim"]
     for runs in corpora:
         own = _on_old_mail if runs.name in UNDOUBTING_RANKING else _on_recent_mail
-        for measure, value, must, aim in [*_on_foreign_ham(runs), *own(runs)]:
+        for measure, value, must, aim in [*_on_foreign_ham(runs), *own(runs), *_on_users(runs)]:
             judged = "" if aim is None else f"{aim:.3g}: {'met' if value <= aim else 'not yet'}"
             verdict = MET if value <= must else MISSED
             yield [runs.name, measure, f"{value:.3g}", f"{must:.3g}: {verdict}", judged]
@@ -41,6 +42,11 @@ def _on_foreign_ham(runs: Runs) -> Iterator[Target]:
     for name, tagged in runs.foreign_ham.items():
         limits = (5, 0) if name == "everyday" else (3, 1)
         yield Target(f"ham of {name} tagged, %", 100 * tagged, *limits)
+
+
+def _on_users(runs: Runs) -> Iterator[Target]:
+    if not runs.name.startswith("enron"):  # which names no senders
+        yield from map(Target._make, on_other_users(runs.corpus))
 
 
 def _on_recent_mail(runs: Runs) -> Iterator[Target]:

@@ -1,16 +1,12 @@
 """Measure what one user's lessons do to everyone else's verdicts.
 
-    .venv/bin/python -m benchmarks.accuracy_users CORPUS
-
-The site has learned the first half of the corpus, and its users teach from the second.
+The site has learned the first half of a corpus, and the user teaches from the second.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from benchmarks.corpus import Corpus, Mail, load
+from benchmarks.corpus import Corpus, Mail
 from spamd.bayes.model import Model
 from spamd.bayes.scoring import adaptive_score
 from spamd.bayes.training import Example
@@ -23,10 +19,9 @@ RESCUED = 5
 NEWSLETTERS, ISSUES_JUNKED = 3, (3, 10)
 FLOODED = 300
 
-Row = tuple[str, str, str, bool]  # measure, value, target, met
 
-
-def rows(corpus: Corpus) -> Iterator[Row]:
+def on_other_users(corpus: Corpus) -> Iterator[tuple[str, float, float, float]]:
+    """Yield each measure, its value, the most that it may be, and the aim."""
     site, later = _examples(corpus.first_half), _examples(corpus.second_half)
     spam = [example for example in later if example.is_spam]
     ham = [example for example in later if not example.is_spam]
@@ -43,7 +38,7 @@ def rows(corpus: Corpus) -> Iterator[Row]:
     # If too little ham is tagged, the rest is spam that this user happens to want.
     rescued = _tagged(before, ham + spam)[:RESCUED]
     still = len(_tagged(model_with(rescued, False), rescued))
-    yield "Five rescued messages, still tagged for another user", str(still), "0", still == 0
+    yield f"of {len(rescued)} that one user rescued, tagged for another", still, 0, 0
 
     rises = [
         change(model_with(issues[:junked], True), issues[junked:])
@@ -51,17 +46,14 @@ def rows(corpus: Corpus) -> Iterator[Row]:
         for junked in ISSUES_JUNKED
     ]
     if rises:
-        measure = f"A newsletter that one user junks, tagged for another: worst of {len(rises)}"
-        yield measure, f"{max(rises):+.1f} points", "+2", max(rises) <= 2
+        yield "newsletter that one user junked, tagged for another, points more", max(rises), 2, 0
 
-    for mail, label, result, sign in (
-        (ham, "spam", "ham tagged", 1),
-        (spam, "ham", "spam missed", -1),
-    ):
-        lies, rest = mail[::2][:FLOODED], mail[1::2]
-        rise = sign * change(model_with(lies, label == "spam"), rest)
-        measure = f"One user mislabels {len(lies)} as {label}: {result} for another"
-        yield measure, f"{rise + 0:+.1f} points", "+2", rise <= 2
+    lies, rest = ham[::2][:FLOODED], ham[1::2]
+    rise = change(model_with(lies, True), rest)
+    yield f"ham tagged after one user junked {len(lies)} ham, points more", rise, 2, 0
+    lies, rest = spam[::2][:FLOODED], spam[1::2]
+    rise = 0 - change(model_with(lies, False), rest)
+    yield f"spam missed after one user rescued {len(lies)} spam, points more", rise, 2, 0
 
 
 def _examples(mail: Sequence[Mail]) -> list[Example]:
@@ -83,8 +75,3 @@ def _newsletters(corpus: Corpus) -> list[list[Example]]:
             senders[sender].append(mail)
     regular = [issues for issues in senders.values() if len(issues) >= 2 * max(ISSUES_JUNKED)]
     return [*map(_examples, sorted(regular, key=len, reverse=True)[:NEWSLETTERS])]
-
-
-if __name__ == "__main__":
-    for measure, value, target, is_met in rows(load(Path(sys.argv[1]))):
-        print(f"{measure}: {value} (target {target}: {'met' if is_met else 'missed'})")

@@ -2,7 +2,7 @@
 
 from spamd.cli.options import chosen_settings_file, command, json_option
 from spamd.cli.output import say, say_json
-from spamd.operations.doctor.checks import examine_by_subject
+from spamd.operations.doctor.checks import estimated_errors, examine_by_subject
 from spamd.operations.doctor.findings import Finding
 from spamd.text import counted
 
@@ -23,6 +23,8 @@ def doctor(as_json: bool) -> int:
     errors, warnings = severities.count("error"), severities.count("warning")
     if not as_json:
         say()
+        if estimate := estimated_errors(settings_file):
+            say(f"Estimate: {estimate}.")
         say(f"{counted(errors, 'error')}, {counted(warnings, 'warning')}")
     return 1 if errors else 0
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from spamd.bayes.calibration import Estimate
 from spamd.cli.options import (
     WHOLE_NUMBER,
     Group,
@@ -105,8 +106,14 @@ def summary(taught: Taught, skipped: int) -> str:
 
 def say_model(status: Status, database: str, settings: Settings) -> None:
     say(f"The model has {status.spam:,} spam and {status.ham:,} ham ({database}).")
+    _say_outlook(status, settings)
+
+
+def _say_outlook(status: Status, settings: Settings) -> None:
     if lack := lacking(status, settings):
         say(lack)
+    elif status.estimate:
+        say(f"Estimate: {status.estimate.describe(settings.policy.threshold)}.")
 
 
 def login() -> str:
@@ -211,7 +218,9 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
         status, database = teacher.status(user), teacher.database
     queued = len(Spool(settings.lesson_spool))
     if as_json:
-        say_json(status._asdict() | {"queued": queued, "database": database.name})
+        estimate = status.estimate and _figures(status.estimate, settings.policy.threshold)
+        others = {"estimate": estimate, "queued": queued, "database": database.name}
+        say_json(status._asdict() | others)
     elif user:
         name = teacher.names.of_address(user)
         say(f"{name} has taught {status.spam:,} spam and {status.ham:,} ham.")
@@ -219,8 +228,17 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
             say(f"{status.left_out:,} are not in the site's model; see spamd lessons --left-out.")
     else:
         _show_status(status, database.name, queued)
-        if lack := lacking(status, settings):
-            say(lack)
+        _say_outlook(status, settings)
+
+
+def _figures(estimate: Estimate, threshold: float) -> dict[str, float]:
+    return {
+        "ham_lost": estimate.ham_lost(threshold),
+        "spam_missed": estimate.spam_missed(threshold),
+        "threshold": threshold,
+        "ham": estimate.ham,
+        "spam": estimate.spam,
+    }
 
 
 def lacking(status: Status, settings: Settings) -> str | None:

@@ -31,14 +31,15 @@ def batches() -> str:
 
 @pages.get(f"/training/<int(max={_LARGEST_ID}):batch>")
 def lessons(batch: int) -> str:
-    teacher, before = backend().teacher, request.args.get("before", _LARGEST_ID, int)
-    if not (batches := teacher.batches(Selection(batches=[batch]))):
+    selection = Selection(batches=[batch])
+    if not (batches := backend().teacher.batches(selection)):
         abort(404, "There is no such batch. It may have been undone.")
-    found = teacher.lessons(
-        Selection(batches=[batch]), PAGE_SIZE + 1, min(max(before, 1), _LARGEST_ID)
-    )
-    resume = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
-    return render_template("batch.html", batch=batches[0], found=found[:PAGE_SIZE], resume=resume)
+    return render_template("batch.html", batch=batches[0], **_page_of(selection))
+
+
+@pages.get("/training/left-out")
+def left_out() -> str:
+    return render_template("left_out.html", **_page_of(Selection(), left_out=True))
 
 
 @pages.post(f"/training/<int(max={_LARGEST_ID}):batch>/undo")
@@ -46,3 +47,10 @@ def lessons(batch: int) -> str:
 def undo(batch: int) -> None:
     lessons = counted(backend().teacher.undo(Selection(batches=[batch])).lessons, "lesson")
     tell(f"Undid batch {batch}. The model is being rebuilt without its {lessons}")
+
+
+def _page_of(selection: Selection, *, left_out: bool = False) -> dict[str, object]:
+    before = min(max(request.args.get("before", _LARGEST_ID, int), 1), _LARGEST_ID)
+    found = backend().teacher.lessons(selection, PAGE_SIZE + 1, before, left_out=left_out)
+    resume = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
+    return {"found": found[:PAGE_SIZE], "resume": resume}

@@ -16,7 +16,7 @@ import msgspec
 
 from spamd.errors import SpamdError, describe
 from spamd.files import locked, private_folder
-from spamd.learning.lesson import Lesson
+from spamd.learning.lesson import TRAPS, Lesson
 from spamd.learning.maildrop import Label, empty_maildrop
 from spamd.logs import log
 from spamd.mailboxes.walk import lessons_in
@@ -58,7 +58,8 @@ def queue_lessons(
     if len(queue) >= MOST_ENTRIES or queue.size() >= MOST_BYTES:
         raise OSError(errno.ENOSPC, "the queue of lessons is full; `spamd doctor` says why")
     is_spam = None if label is None else label == "spam"
-    raws = [each for raw in raws for each in lessons_in(raw, is_spam, settings.our_domains)]
+    if teacher != TRAPS:  # what strangers attach is no report
+        raws = [each for raw in raws for each in lessons_in(raw, is_spam, settings.our_domains)]
     messages = [_reduced(raw, label, settings) if len(raw) > LARGE_BYTES else raw for raw in raws]
     queued = Queued(label, user and storable(user), storable(teacher), messages)
     queue.put(msgspec.msgpack.encode(queued))

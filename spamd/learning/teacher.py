@@ -14,10 +14,12 @@ from typing import NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection
 
-from spamd.bayes.model import Model
+from spamd.bayes.calibration import Estimate
+from spamd.bayes.model import Model, Summary
 from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
+from spamd.filtering.decision import Lacking
 from spamd.filtering.sent import Sent
 from spamd.history import archivist
 from spamd.learning.correspondents import Correspondents
@@ -94,6 +96,13 @@ class Status(NamedTuple):
     rebuilt_at: float | None
     lessons_since_rebuild: int
     needs_rebuild: bool
+    estimate: Estimate | None  # of the errors, if enough senders were taught
+
+
+def estimate_of(model: Summary, settings: Settings) -> Estimate | None:
+    """Return the errors that a model expects of itself, if they hold for this site's verdicts."""
+    is_trained = Lacking.of(model.spam, model.ham, settings.scorer.minimum_lessons).is_trained
+    return model.estimate if is_trained and settings.scorer.method == "adaptive" else None
 
 
 @contextmanager
@@ -165,6 +174,7 @@ class Teacher:
         """Drop all that is kept of a user. Returns how many lessons and verdicts."""
         scopes, name = self.names.scopes_to_search(user), self.names.of_address(user)
         self.take_queued()
+        archivist.archive_events(self.settings, self.database)  # or one could bring the user back
         with self.database.writing() as connection:
             verdicts = sum(archivist.delete_user(connection, scope) for scope in scopes)
         SenderLists(self.settings, self.database, user).clear()
@@ -276,6 +286,7 @@ class Teacher:
             users=sum(map(any, users.values())),
             user_lessons=sum(map(sum, users.values())),
             left_out=left_out,
+            estimate=estimate_of(model, self.settings),
             rebuilt_at=state.rebuild.summary.updated_at or None,
             lessons_since_rebuild=state.new_lessons,
             needs_rebuild=state.rebuild_requests > 0 or not state.suits(self.tokenizer.fingerprint),

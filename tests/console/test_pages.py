@@ -403,3 +403,12 @@ def test_review_starts_with_unfamiliar_mail_and_says_so(trained_site, postmaster
 
     assert listed(postmaster, "/review") == ["new", "near", "far"]
     assert ">unfamiliar</span>" in postmaster.get("/review").text
+
+
+def test_lessons_that_were_left_out_are_listed_with_the_reason(trained_site, postmaster):
+    assert "Nothing was left out" in postmaster.get("/training/left-out").text
+    junked = trained_site.save("junked", map(sample.ham, range(100, 103)))
+    trained_site.run("learn", "--user", "sales", "--spam", junked)
+
+    assert "3 left out" in postmaster.get("/training").text
+    assert postmaster.get("/training/left-out").text.count("also taught as ham") == 3

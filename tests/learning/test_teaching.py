@@ -8,6 +8,7 @@ from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
 from spamd.learning import lesson
 from spamd.mail.extract import pack
+from spamd.mail.identity import former_identity
 from spamd.mailboxes.walk import Found
 from spamd.settings.schema import LearningSettings
 from spamd.store.ledger import Selection
@@ -258,7 +259,7 @@ def test_message_that_raises_is_skipped_and_named(new_host, monkeypatch, step):
     lessons = lesson.lessons_on(found, True, skipped.append)
     taught = new_host().teacher.teach(lessons, teacher="postmaster")
 
-    [(source, reason, _)] = skipped + taught.skipped
+    [(source, reason, *_)] = skipped + taught.skipped
     assert (taught.learned, source) == (199, "7.eml")
     assert "ZeroDivisionError" in reason
 
@@ -297,3 +298,11 @@ def test_lessons_of_a_batch_are_listed_newest_first_a_page_at_a_time(host):
 
     assert (first.user, first.is_spam, first.subject) == ("sales", True, "Bulbs and roses, week 2")
     assert third.sender == "Garden Centre <news@garden.example.org>"
+
+
+def test_tagged_copy_that_the_first_release_stored_is_not_learned_twice(new_host):
+    tagged = SPAM[0].replace(b"Subject: ", b"Subject: [EXTERNAL] ")
+    host, released = new_host(), lesson.Lesson(former_identity(tagged), True, tagged)
+    host.teacher.teach([released], teacher="postmaster")
+
+    assert host.learn(spam=[tagged]).known == 1

@@ -20,7 +20,7 @@ from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError, describe
 from spamd.learning.maildrop import find_maildrop
-from spamd.learning.teacher import open_teacher
+from spamd.learning.teacher import estimate_of, open_teacher
 from spamd.operations.doctor import dns, dovecot, network, postfix
 from spamd.operations.doctor.findings import Finding, Findings, error, warning
 from spamd.operations.doctor.postconf import find_postconf
@@ -36,6 +36,7 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/@]*:.+@|[?&]password=")
 LITTLE_SPACE = 500 * MIB  # a rebuild writes a second copy of the model before it drops the first
 DATABASE_PATIENCE_SECONDS = 5
 LOPSIDED = 5  # lessons of one kind for each of the other
+MUCH_HAM_LOST, FEW_ERRORS = 0.02, 3  # fewer messages than that may be chance
 LONG_WAIT_MINUTES = 30
 
 
@@ -213,6 +214,24 @@ def check_training(settings: Settings) -> Findings:
             "run spamd retrain",
         )
     yield from _check_balance({"spam": summary.spam, "ham": summary.ham}, settings)
+    if estimate := estimate_of(summary, settings):
+        lost = estimate.ham_lost(settings.policy.threshold)
+        if lost > MUCH_HAM_LOST and lost * estimate.ham >= FEW_ERRORS:
+            yield warning(
+                estimate.describe(settings.policy.threshold),
+                "teach more ham, look for wrong labels with spamd evaluate, or raise the threshold",
+            )
+
+
+def estimated_errors(file: Path | None) -> str | None:
+    """Describe the errors that the site's model expects of itself, if it can tell."""
+    with suppress(SpamdError):  # the checks report it
+        settings = load_settings(file)
+        snapshot = SnapshotReader(settings.snapshot_dir)
+        snapshot.refresh()
+        if snapshot.model and (estimate := estimate_of(snapshot.model.summary, settings)):
+            return estimate.describe(settings.policy.threshold)
+    return None
 
 
 def _check_balance(lessons: dict[str, int], settings: Settings) -> Findings:
