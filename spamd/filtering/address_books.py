@@ -71,7 +71,9 @@ class AddressBooks:
 
     def get(self, user: str) -> AddressBook | None:
         try:
-            data = (self.folder / _file_name(user)).read_bytes()
+            # Every recipient of every message comes here, and pathlib would double the cost.
+            with open(f"{self.folder}/{_file_name(user)}", "rb", 0) as file:  # noqa: PTH123
+                data = file.read()
             return AddressBook(data) if data.endswith(b"\n") else None
         except (OSError, struct.error, TypeError):  # none, or one that a power cut has torn
             return None

@@ -58,9 +58,10 @@ def restore(database: Database, frames: Frames, *, overwrite: bool) -> int:
     with database.lock("rebuild"), changing(database) as (connection, state):
         note_change(connection)
         had = _count(connection)
-        if (had or _count(connection, listed_senders)) and not overwrite:
+        if any(_count(connection, table) for table in _TABLES.values()) and not overwrite:
             raise SpamdError(
-                f"database {database.name} has lessons or lists; add --force to replace them"
+                f"database {database.name} has lessons, lists or correspondents; "
+                "add --force to replace them"
             )
         for table in reversed(_TABLES.values()):
             connection.execute(delete(table))

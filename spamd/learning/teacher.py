@@ -145,7 +145,8 @@ class Teacher:
         """Note whom our users wrote these messages to, and count them."""
         self.take_queued()
         noted = self.correspondents.note(messages)
-        self._finish(wait=False)
+        if not self._background:
+            self.correspondents.publish()
         return noted
 
     def forget(self, identities: Iterable[bytes], *, user: str | None = None) -> int:

@@ -18,10 +18,12 @@ from tests.support.postfix import Postfix
 from tests.support.programs import free_port, require, wait_until
 
 CUSTOMERS_SERVER, ELSEWHERE = "203.0.113.7", "198.51.100.66"
+COLLEAGUE = "support@example.net"
 OFFER = outgoing()
 ZONE = (
     txt("customer.example", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
     txt("_dmarc.customer.example", "v=DMARC1; p=reject"),
+    txt("_dmarc.example.net", "v=DMARC1; p=reject"),
     txt("lax.example", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
 )
 
@@ -85,6 +87,9 @@ def test_submitted_mail_makes_correspondents(office):
     submit(postfix, OFFER, to=["holiday@lax.example"], sender="")
     submit(postfix, outgoing("Auto-Submitted: auto-replied"), to=["holiday@lax.example"])
     submit(postfix, OFFER, to=["planted@lax.example"], login=None)
+    question = outgoing(author=COLLEAGUE, message_id="<question@example.net>")
+    submit(postfix, question, to=["talk@lax.example"], login=COLLEAGUE)
+    submit(postfix, outgoing(message_id="<answer@example.net>"), to=[COLLEAGUE])
     delivered = submit(postfix, OFFER, to=[CUSTOMER, "hidden@lax.example"])
     wait_until_known(site, CUSTOMER)
 
@@ -100,10 +105,12 @@ def test_submitted_mail_makes_correspondents(office):
     assert of("holiday@lax.example", reply, client=CUSTOMERS_SERVER) == ("spam", None)
     assert of("planted@lax.example", reply, client=CUSTOMERS_SERVER) == ("spam", None)
     assert receive(site, postfix, bounce(OFFER), sender="") == ("ham", "delivery-report")
-    assert site.metric("spamd_sent_messages_total") == 1
+    assert site.metric("spamd_sent_messages_total") == 3
 
     # The list proves its own domain, which would make a posting only unsure if we had no watcher.
-    posting = outgoing("List-Id: <talk.lax.example>")
+    posting = outgoing(
+        "List-Id: <talk.lax.example>", author=COLLEAGUE, message_id="<question@example.net>"
+    )
     forged = outgoing("List-Id: <talk.lax.example>", message_id="<never-sent@example.net>")
     assert receive(site, postfix, posting, "talk@lax.example", CUSTOMERS_SERVER)[1] is None
     assert (

@@ -187,6 +187,12 @@ def test_two_known_domains_may_look_alike(office):
     assert rule(office, incoming(author="other@customers.example")) is None
 
 
+def test_a_colleague_does_not_imitate_a_partner_with_a_name_like_ours(office):
+    send(office, outgoing(to="partner@examples.net"))
+
+    assert rule(office, incoming(author="colleague@example.net")) is None
+
+
 def test_junking_ends_the_trust_until_it_is_undone_or_the_user_writes_again(either):
     send(either, outgoing(when=time.time() - 60))
     batch = either.learn(spam=[incoming(subject="Pestering")], user=USER).batch
@@ -294,6 +300,7 @@ def test_learn_sent_counts_at_once_and_survives_a_backup(site, database_url):
     assert (learned["sent"], learned["learned"]) == (2, 0)
 
     backup = site.run("backup", "-").stdout
+    assert b"--force" in site.run("restore", "-", stdin=backup, check=False).stderr
     shutil.rmtree(site.state_dir)
     site.configure(database=database_url).run("restore", "-", stdin=backup)
 

@@ -212,3 +212,17 @@ def test_milter_and_proxy_together_are_reported(said):
 def test_settings_that_postfix_cannot_read_are_an_error(said, line):
     with pytest.raises(SpamdError, match="Postfix cannot read"):
         said(AFTER, line)
+
+
+@pytest.mark.parametrize(
+    ("milter", "holds_mail_up"),
+    [("inet:127.0.0.1:10028", True), ("{ inet:127.0.0.1:10028, default_action = accept }", False)],
+)
+def test_the_watcher_must_let_mail_pass_while_spamd_is_down(said, milter, holds_mail_up):
+    submission = "submission inet n - y - - smtpd -o smtpd_milters=$watcher\n"
+
+    found = said(
+        AFTER + submission, f"watcher = {milter}", "submission: {listen: 'localhost:10028'}"
+    )
+
+    assert ("users cannot send through submission" in found) == holds_mail_up

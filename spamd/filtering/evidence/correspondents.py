@@ -6,11 +6,12 @@ the Message-ID of something that the recipient sent to that very address.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from spamd.filtering.address_books import AddressBook, key_of, mailbox_of
 from spamd.filtering.decision import Reason, Rule, Verdict
+from spamd.filtering.envelope import domain_name
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.evidence.forgery import FORGED_SENDER, NEAR_MISS, if_disowned, likeness
 from spamd.mail.addresses import registered_domain
@@ -20,6 +21,8 @@ REPORT = Rule("delivery-report", "it reports on a message that the recipient sen
 CORRESPONDENT = Rule(
     "correspondent", "the recipient wrote to or rescued its sender, who is authentic", Verdict.HAM
 )
+
+_ORDER = (FORGED_SENDER, REPLY, REPORT, CORRESPONDENT, NEAR_MISS)
 
 REPORT_BYTES = 64 * 1024  # the returned header follows a report of a few kilobytes
 MOST_RETURNED_IDS, MOST_NAMED = 5, 200
@@ -35,7 +38,7 @@ class Correspondents(Source):
     def examine(self, mail: Mail) -> Iterable[Finding]:
         if not self.settings.correspondents.keep_days:
             return
-        claims, users_by_reason = _Claims(mail), defaultdict(set)
+        claims, users_by_reason = _Claims(mail, self.settings.identity.domains), defaultdict(set)
         for user in set(mail.users.values()):
             if book := self.published.address_books.get(user):
                 for reason in claims.checked_against(book):
@@ -50,14 +53,11 @@ class Correspondents(Source):
                 yield Finding(reason, users)
 
 
-_ORDER = (FORGED_SENDER, REPLY, REPORT, CORRESPONDENT, NEAR_MISS)
-
-
 class _Claims:
     """What a message says of itself, worked out at most once for all its recipients."""
 
-    def __init__(self, mail: Mail) -> None:
-        self._mail = mail
+    def __init__(self, mail: Mail, our_domains: Sequence[str]) -> None:
+        self._mail, self._our_domains = mail, our_domains
 
     def checked_against(self, book: AddressBook) -> Iterator[Reason]:
         if self._is_report and any(
@@ -69,7 +69,8 @@ class _Claims:
         if not book.knows(self._author):
             yield from self._imitated(book)
             return
-        yield Reason(FORGED_SENDER)  # should its domain disown it
+        if not self._is_in(self._our_domains):  # for which the forgery rules know of postings
+            yield Reason(FORGED_SENDER)  # should its domain disown it
         if self._mail.author:
             if any(book.has_sent(message, self._author) for message in self._answered):
                 yield Reason(REPLY, self._author)
@@ -79,10 +80,14 @@ class _Claims:
         host = self._author.rpartition("@")[2]
         theirs = registered_domain(host)
         if theirs and theirs not in (candidates := book.domains_like(theirs)):
-            for known in sorted(candidates):
-                if likeness(host, theirs, known):
-                    yield Reason(NEAR_MISS, f"{host} for {known}")
-                    return
+            imitated = [known for known in sorted(candidates) if likeness(host, theirs, known)]
+            if imitated and not self._is_in([*self._our_domains, *self._mail.envelope.recipients]):
+                yield Reason(NEAR_MISS, f"{host} for {imitated[0]}")
+
+    def _is_in(self, domains_or_addresses: Iterable[str]) -> bool:
+        """Say whether the author's domain is one of these, or lies below one."""
+        domains = (domain_name(each.rpartition("@")[2]) for each in domains_or_addresses)
+        return any(self._author.endswith((f"@{domain}", f".{domain}")) for domain in domains)
 
     @cached_property
     def _author(self) -> str:
