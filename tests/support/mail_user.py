@@ -22,6 +22,7 @@ from tests.support.programs import free_port, require_root
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": [], "cwd": "/"}
 _LIGHT_PACKAGES = ("spamd", "yaml", "click", "msgspec", "webencodings", "xxhash", "zstandard")
+_MAILDROP_PACKAGES = ("publicsuffixlist",)  # needed only while the daemon is down
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def install_command(site):
     """The path of a `spamd` for this site that every user can run."""
     require_root("mail user")
     library, script = site.folder / "lib", site.folder / "spamd-filter"
-    for package in _LIGHT_PACKAGES:
+    for package in _LIGHT_PACKAGES + _MAILDROP_PACKAGES:
         shutil.copytree(Path(find_spec(package).origin).parent, library / package)
     script.write_text(
         f"#!{_public_python()} -IS\n"
