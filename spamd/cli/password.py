@@ -2,8 +2,9 @@
 
 import sys
 from getpass import getpass
+from pathlib import Path
 
-from spamd.cli.options import command, flag, with_settings
+from spamd.cli.options import chosen_settings_file, command, flag, with_settings
 from spamd.cli.output import say
 from spamd.console.login import Login
 from spamd.errors import SpamdError
@@ -15,14 +16,21 @@ from spamd.settings.schema import Settings
 @flag("--remove", help="let nobody log in")
 @with_settings
 def password(settings: Settings, remove: bool) -> None:
-    require_state_folder(settings.state_dir)
+    # A folder that the settings name may await its first start. One that merely follows from the
+    # working directory is most likely a slip.
+    if not chosen_settings_file() and settings.state_dir.parent == Path.cwd():
+        require_state_folder(settings.state_dir)
+    is_new = not settings.state_dir.exists()
     login = Login(settings)
     if remove:
         login.remove_password()
         say("The console has no password now, so nobody can log in.")
         return
     login.set_password(_typed() if sys.stdin.isatty() else _piped())
-    say(f"The password is set in {settings.state_dir}, and earlier sessions have ended.")
+    if is_new:
+        say(f"There was no site in {settings.state_dir}. The password is set for a new one there.")
+    else:
+        say(f"The password is set in {settings.state_dir}, and earlier sessions have ended.")
     if not (address := settings.http.listen):
         say("The console is off: set http.listen to turn it on.")
     elif address.host in ("0.0.0.0", "::"):  # as in a container; no browser goes there

@@ -73,7 +73,6 @@ def test_unfit_password_is_refused(trained_site, password):
 
 @pytest.mark.parametrize(("listen", "reached"), [("0.0.0.0", "localhost"), ("[::1]", "[::1]")])
 def test_password_command_names_an_address_that_a_browser_can_open(site, listen, reached):
-    site.state_dir.mkdir()
     done = site.configure(http={"listen": f"{listen}:9783"}).run("password", stdin=b"long enough")
 
     assert f"http://{reached}:9783/" in done.stdout.decode()
