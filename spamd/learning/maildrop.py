@@ -6,10 +6,12 @@ there, only the daemon may list it, and a file's owner proves who wrote it. A fi
 secret, and it becomes readable once it is whole.
 """
 
+import errno
 import grp
 import os
 import pwd
 import secrets
+import shutil
 import stat
 import time
 from collections.abc import Callable
@@ -32,6 +34,9 @@ _Queue = Callable[[list[bytes], Label | None, str | None, str], None]
 GROUP_PREFIX = "group:"
 _WHOLE = 0o644
 _ABANDONED_SECONDS = 3600
+# Writers cannot list the folder to measure it. They leave this much of its disk, on which the mail
+# server's queue usually lies too.
+SPARE_BYTES = 512 * 2**20
 
 
 class NotATeacher(SpamdError):
@@ -105,6 +110,8 @@ def leave_lesson(
     if not (folder := find_maildrop(settings)):
         return False
     authorise(os.geteuid(), user, teacher, settings)  # a refusal is of more use now than later
+    if shutil.disk_usage(folder).free - len(raw) < SPARE_BYTES:
+        raise OSError(errno.ENOSPC, "the disk is nearly full; free some space", str(folder))
     path = folder / f"{time.time_ns():016x}{secrets.token_hex(16)}"
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(msgspec.msgpack.encode(_Dropped(raw, label, user, teacher)))

@@ -3,11 +3,13 @@
 import grp
 import json
 import os
+import shutil
 import signal
 
 import pytest
 
 from spamd.demo import sample
+from spamd.learning import maildrop
 from tests.support.mail_user import NOBODY, install_command, public_site, run_as_nobody
 from tests.support.programs import wait_until
 
@@ -128,9 +130,9 @@ def test_maildrop_is_closed_to_readers_and_heeds_only_teachers(trained_state):
     with public_site(trained_state, local={"teachers": ["nobody"]}) as site:
         command = install_command(site)
         site.serve().stop()
-        maildrop = site.folder / "state-maildrop"
+        folder = site.folder / "state-maildrop"
         assert run_as_nobody(command, "learn", "--user", "a", "--spam", stdin=SPAM).returncode == 0
-        assert run_as_nobody("ls", maildrop).returncode != 0
+        assert run_as_nobody("ls", folder).returncode != 0
 
         site.configure(local={"teachers": ["vmail"]})
         assert b"may not teach" in run_as_nobody(command, "learn", "--spam", stdin=SPAM).stderr
@@ -138,7 +140,19 @@ def test_maildrop_is_closed_to_readers_and_heeds_only_teachers(trained_state):
 
         [refusal] = wait_until(lambda: site.events("lesson_refused"), "the refusal")
         assert "nobody may not teach" in refusal["problem"]
-        assert (list(maildrop.iterdir()), site.json("users", "list")) == ([], [])
+        assert (list(folder.iterdir()), site.json("users", "list")) == ([], [])
+
+
+def test_maildrop_leaves_room_on_its_disk(trained_site, monkeypatch):
+    settings = trained_site.configure(local={"teachers": ["nobody"]}).settings
+    maildrop.make_maildrop(settings)
+    folder = maildrop.maildrop_of(settings)
+    monkeypatch.setattr(maildrop, "SPARE_BYTES", shutil.disk_usage(folder).total)
+
+    with pytest.raises(OSError, match="nearly full"):
+        maildrop.leave_lesson(settings, SPAM, "spam", None, None)
+
+    assert not any(folder.iterdir())
 
 
 def test_acknowledged_lesson_survives_a_kill(trained_site):
