@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from functools import partial
 
+from spamd.clock import SteadyClock
 from spamd.daemon.shared_state import SharedState, Slot
 from spamd.delivery.quarantine import Quarantine
 from spamd.errors import describe
@@ -30,7 +31,7 @@ def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -
     # Only noted: an exception from the handler could land inside the database's own clean-up.
     told_to_stop: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: told_to_stop.append(number))
-    tidy_at, digests = 0.0, _Digests()
+    tidy_at, clock, digests = 0.0, SteadyClock(), _Digests()
     with (
         closing(Archivist(shared.settings)) as history,
         closing(Learner(shared.settings, before_fork=history.close)) as learner,
@@ -49,7 +50,7 @@ def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -
             digests.step(shared.settings)
             if time.monotonic() >= tidy_at:
                 tidy_at = time.monotonic() + TIDY_EVERY_SECONDS
-                _tidy(shared.settings)
+                _tidy(shared.settings, clock.now())
             time.sleep(TICK_SECONDS if has_worked else RETRY_SECONDS)
 
 
@@ -78,10 +79,10 @@ class _Digests:
         log.info("digests_sent", users=sum(not one.problem for one in digests))
 
 
-def _tidy(settings: Settings) -> None:
+def _tidy(settings: Settings, now: float) -> None:
     try:
-        remove_unfinished(settings.state_dir, older_than=time.time() - TIDY_EVERY_SECONDS)
-        if expired := Quarantine(settings).expire():
+        remove_unfinished(settings.state_dir, older_than=now - TIDY_EVERY_SECONDS)
+        if expired := Quarantine(settings).expire(now):
             log.info("quarantine_expired", messages=expired)
     except OSError as error:
         log.error("tidying_failed", problem=describe(error))

@@ -136,9 +136,9 @@ class Quarantine:
         (self._folder / id).unlink(missing_ok=True)
         sync_folder(self._folder)
 
-    def expire(self) -> int:
+    def expire(self, now: float | None = None) -> int:
         """Delete what has been kept long enough. Returns how many. 0 days means for ever."""
-        cutoff = time.time() - self._keep_seconds if self._keep_seconds else 0
+        cutoff = (now or time.time()) - self._keep_seconds if self._keep_seconds else 0
         old = [id for id, status in self._statuses() if status.st_mtime < cutoff]
         expired = [(held.id, held.recipients) for held in self.labels(old)]
         for id in old:

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, exists, func, select, text
 
 from spamd import metrics
+from spamd.clock import SteadyClock
 from spamd.errors import SpamdError, describe
 from spamd.filtering.decision import Action
 from spamd.filtering.envelope import user_of
@@ -22,6 +23,7 @@ from spamd.history.recorder import KEEPS_TEXT, TEXT_LIMIT, Event, Record, event_
 from spamd.history.tables import (
     HOUR,
     JUDGED,
+    SECOND,
     Role,
     addresses,
     entries,
@@ -65,6 +67,7 @@ class Archivist:
         self.settings = settings
         """Replaced on a reload."""
         self._database: Database | None = None
+        self._clock = SteadyClock()
         self._round_at = self._expire_at = 0.0
         self._texts_checked: tuple[str, int | None] = "all", None  # for what, and how far
         self._lesson_seen = self._lesson_compared = 0
@@ -144,7 +147,8 @@ class Archivist:
         days = held_days = self.settings.history.keep_days
         if 0 < (quarantine_days := self.settings.quarantine.keep_days) <= days:
             held_days = max(days, quarantine_days + DAYS_AFTER_EXPIRY)
-        before, held_before = (max(0, time.time_ns() - round(n * DAY)) for n in (days, held_days))
+        now = round(self._clock.now() * SECOND)
+        before, held_before = (max(0, now - round(n * DAY)) for n in (days, held_days))
         with database.writing() as connection:
             _lock(connection)
             has_more = _expire(connection, before, held_before)

@@ -14,12 +14,13 @@ from functools import partial
 import msgspec
 
 from spamd import metrics
+from spamd.clock import DAY, SteadyClock
 from spamd.errors import SpamdError, describe
 from spamd.learning.lesson import Taught
 from spamd.learning.model import needs_rebuild
 from spamd.learning.queue import Queued, pick_up, take_lessons
 from spamd.learning.sweeping import last_swept, sweep_by_night, sweep_is_due
-from spamd.learning.teacher import DAY, Teacher, open_teacher
+from spamd.learning.teacher import Teacher, open_teacher
 from spamd.learning.watching import last_changes, scan_folders
 from spamd.logs import log
 from spamd.processes import Job
@@ -49,21 +50,6 @@ class Report(msgspec.Struct):
     expired: int = 0
     rebuilt_from: int | None = None  # lessons
     seconds: float = 0
-
-
-class SteadyClock:
-    """The time of day, but for jumps ahead that have not lasted a day. Expiry cannot be undone."""
-
-    def __init__(self) -> None:
-        self._believed = time.time(), time.monotonic()
-
-    def now(self) -> float:
-        then, since = self._believed
-        elapsed = time.monotonic() - since
-        if time.time() > then + elapsed + 60 and elapsed < DAY:
-            return then + elapsed
-        self._believed = time.time(), time.monotonic()
-        return self._believed[0]
 
 
 class Learner:

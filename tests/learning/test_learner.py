@@ -215,12 +215,3 @@ def test_clock_that_jumps_ahead_expires_nothing_nor_stops_retraining(new_host, s
     retrain_after(SPAM[101])
 
     assert host.totals() == (62, 60)
-
-
-def test_clock_is_believed_once_its_jump_has_lasted_a_day(monkeypatch):
-    clock, now, uptime = learner_module.SteadyClock(), time.time(), time.monotonic()
-    monkeypatch.setattr(time, "time", lambda: now + 3000 * DAY)
-    assert clock.now() < now + 60
-
-    monkeypatch.setattr(time, "monotonic", lambda: uptime + DAY + 60)
-    assert clock.now() == now + 3000 * DAY
