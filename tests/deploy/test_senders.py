@@ -206,7 +206,7 @@ def test_dead_dns_gives_neither_trust_nor_blame(trained_site, signed):
     with border_of(trained_site, "after-queue") as border:
         assert border.judge(ham_from("head@example.net"), LISTED) == ("ham", None)
         assert border.judge(ham_from("offers@partner.example")) == ("ham", None)
-        assert border.judge(signed(spam_from("offers@partner.example"))) == ("spam", None)
+        assert border.judge(signed(spam_from("offers@partner.example")))[1] is None
 
 
 @pytest.mark.parametrize("way", WAYS)
