@@ -71,7 +71,7 @@ def test_site_is_taught_only_what_people_vouched_for_in_one_batch(site, root, ma
     assert site.check(sample.spam(200))["verdict"] == "spam"
     reply = b"From: kim@example.org\nIn-Reply-To: <1@a>\n\nYes"
     rules = [site.check(reply, "--user", f"{user}@example.com")["rule"] for user in USERS[:2]]
-    assert rules == ["reply", None]
+    assert rules == ["reply kim@example.org", None]
     assert fingerprint(root) == before
     site.run("undo", "--batch", result["batch"])
     assert counts(site) == (0, 0)
