@@ -163,12 +163,20 @@ def test_allowed_sender_whom_their_domain_disowns_is_spam(judge, signed):
     assert judge(signed(message))[0] == "ham"
 
 
+def test_posting_through_a_list_is_only_unsure_if_the_list_proves_itself(judge):
+    posting = ham_from("offers@partner.example", "List-Id: <talk.lists.example>")
+
+    assert judge(posting, FORWARDER, "talk@lists.example") == ("unsure", "unproven-sender")
+    assert judge(posting, STRANGER, "talk@lists.example") == ("spam", "forged-sender")
+
+
 @pytest.mark.parametrize(
     ("author", "expected"),
     [
         ("Head Office <head@free.example>", ("spam", "forged-name")),
         ("Head Office via Talk <talk@lists.example>", ("ham", None)),
         ("head@examp1e.net", ("spam", "look-alike")),
+        ("head@exemple.net", ("unsure", "similar-domain")),
         ("head@example.org", ("ham", None)),
     ],
 )
