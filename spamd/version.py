@@ -15,7 +15,7 @@ _SHIPPED = ("spamd", "migrations", "config", "deploy")
 
 @cache
 def current_version() -> str:
-    """As installed; or in a clone, where a `git pull` changes the code, as it stands now."""
+    """Return the installed version or, in a clone, that of the code as it stands now."""
     installed = next(_ROOT.glob("spamd_filter-*.dist-info"), None)
     return installed.stem.partition("-")[2] if installed else source_version()
 
@@ -32,7 +32,7 @@ def source_version(root: Path = _ROOT) -> str:
 
 
 def _git(root: Path, *words: str) -> str:
-    """Nothing if there is no history to read, as in an archive or an image's build."""
+    """Return what git prints, or nothing if there is no history, as in an archive."""
     import subprocess  # an installed spamd need not pay for this
 
     if not (root / ".git").exists():

@@ -63,7 +63,7 @@ _BINS = len(Kind) * PLACES
 
 
 class Scale(NamedTuple):
-    """All that depends only on how many lessons of each label there are."""
+    """The tables that depend only on how many lessons of each label there are."""
 
     in_spam: Floats  # by a token's count, the log of its frequency
     in_ham: Floats

@@ -38,7 +38,7 @@ def bucket_count(ids: int) -> int:
 
 
 def slot_count(ids: int) -> int:
-    """With fewer spare slots, the last buckets would take many more trials."""
+    """Size a table with a quarter to spare, or its last buckets would take many more trials."""
     return ids + ids // 4 + 2
 
 
@@ -86,7 +86,7 @@ class PerfectHash:
 def _claim(
     slots: Indexes, is_free: NDArray[np.bool_], claimants: NDArray[np.uint32]
 ) -> NDArray[np.bool_]:
-    """Each column asks for its slots, and gets all or none. Says which columns got theirs."""
+    """Give each column of `slots` all of them or none. Returns which columns got theirs."""
     succeeds: NDArray[np.bool_] = np.logical_and.reduce(is_free.take(slots))
     slots = slots.compress(succeeds, 1)
     claims = np.arange(slots.size, dtype=np.uint32).reshape(slots.shape)
@@ -127,7 +127,7 @@ class Table(ABC):
         return rows
 
     def overwrite(self, rows: Rows, ids: Ids) -> None:
-        """In `rows`, which are those of `ids`, put this table's own wherever it has one."""
+        """Replace the row of each of `ids` in `rows` with this table's, if it has one."""
         own = self.rows.take(self.find(ids))
         held = (own["id"] == ids).nonzero()[0]
         rows.view(_OPAQUE).put(held, own.view(_OPAQUE).take(held))

@@ -301,7 +301,7 @@ def _merged(runs: list[_Run]) -> _Run:
 
 
 class TokenSpool:
-    """Its file in `folder` has no name, so not even a kill leaves it behind."""
+    """Keeps tokens in memory, and the overflow in a nameless file that no kill leaves behind."""
 
     def __init__(self, folder: Path, memory_limit: int = MEMORY_LIMIT) -> None:
         self._folder = folder

@@ -78,5 +78,5 @@ def _part(part: int, whole: int) -> str:
 
 
 def _percent(share: float) -> str:
-    """To three digits, however small."""
+    """Write a share as a percentage with three significant digits."""
     return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"

@@ -64,11 +64,11 @@ class Backend:
         return Teacher(self.settings, self.database, background=True)
 
     def held_mail(self, user: str | None = None) -> HeldMail:
-        """Only the postmaster can name a `user`."""
+        """Return the visitor's own held mail. Only the postmaster can name another `user`."""
         return HeldMail(self.settings, g.user or user or None)
 
     def lists(self, user: str | None = None) -> SenderLists:
-        """Only the postmaster can name a `user`."""
+        """Return the visitor's own lists. Only the postmaster can name another `user`."""
         return SenderLists(self.settings, self.database, g.user or user or None)
 
     def pipeline(self) -> Pipeline:

@@ -123,7 +123,7 @@ def _tick(moment: datetime, step: timedelta) -> str | None:
 
 
 def score_distribution(by_band: Sums, policy: PolicySettings) -> Chart:
-    """On a log scale: the few messages near a threshold matter more than the many far off."""
+    """Chart scores on a log scale, so that the few messages near a threshold show."""
     columns: dict[int, Counter[str]] = defaultdict(Counter)
     for band, verdict, messages in by_band:
         columns[band][verdict] += messages

@@ -47,7 +47,7 @@ class Broadcast(NamedTuple):
 
 
 class SharedState:
-    """It must be made before the first fork."""
+    """The memory that all the daemon's processes share. Make it before the first fork."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.learner, self.web, *self.workers = (
@@ -65,7 +65,7 @@ class SharedState:
         return self.broadcast.settings
 
     def publish(self, broadcast: Broadcast) -> None:
-        """Called by the supervisor."""
+        """Pass the supervisor's news to the children, who see it at their next `refresh`."""
         with replacing(self._file, durable=False) as file:
             pickle.dump(broadcast, file)
         self.broadcast = broadcast

@@ -35,7 +35,7 @@ def serve(settings: Settings, settings_file: Path | None, runtime_folder: Path) 
 
 
 def _prepare_model(settings: Settings) -> None:
-    """In a passing process, so that the database's libraries stay out of every worker."""
+    """Publish the model from a child, so that the database's libraries stay out of workers."""
     try:
         run_in_child(lambda: _publish(settings))
     except (SpamdError, OSError) as error:

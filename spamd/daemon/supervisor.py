@@ -231,7 +231,7 @@ def _keeping(keys: tuple[str, ...], new: S, old: S, section: str = "") -> S:
 
 
 def _notify_systemd(state: str) -> None:
-    """As sd_notify(3) describes."""
+    """Tell systemd our state, as sd_notify(3) describes."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)

@@ -27,7 +27,7 @@ RESPITE = 60
 
 
 class Stalled(BaseException):
-    """Not an Exception, so that no handler inside the analysis swallows it."""
+    """Analysis ran out of time. This is no Exception, so that no handler swallows it."""
 
 
 class Watchdog:
@@ -93,6 +93,6 @@ class Watchdog:
 
 
 def _mark(raw: bytes) -> int:
-    """Of the body alone, since a retry comes with new trace fields. Never 0."""
+    """Hash the body alone, since a retry comes with new trace fields. Never returns 0."""
     body = EMPTY_LINE.search(raw)
     return xxh3_64_intdigest(memoryview(raw)[body.end() if body else 0 :]) | 1

@@ -77,7 +77,7 @@ class Quarantine:
         return bool(_ID.fullmatch(id)) and (self._folder / id).exists()
 
     def hold(self, held: Held, raw: bytes) -> None:
-        """When this returns, the message survives a power cut."""
+        """Store a message. Once this returns, it survives a power cut."""
         with replacing(self._folder / held.id) as file:
             file.writelines([_label_line(held), raw])
 

@@ -46,7 +46,7 @@ class DemoSite:
             raise SpamdError(f"learn failed: {_last_line(errors)}")
 
     def explain(self, message: bytes) -> list[Clue]:
-        """All its clues: the strongest few may be pieces of words, which tell a newcomer little."""
+        """List all of a message's clues, since the strongest may be mere pieces of words."""
         pipeline = Pipeline.open(Settings(state_dir=self._folder / "state"))
         return pipeline.explain(pipeline.screen(message, Envelope()), sys.maxsize).clues
 

@@ -50,7 +50,7 @@ class Outcomes:
         return cls(labels > 0, probability, log_odds)
 
     def after_warm_up(self, lessons: int) -> "Outcomes":
-        """Those scored once `lessons` of each class had gone before."""
+        """Keep the messages that were scored after `lessons` of each class had been learned."""
         spam_before = self.is_spam.cumsum() - self.is_spam
         ham_before = np.arange(len(spam_before)) - spam_before
         warm = np.minimum(spam_before, ham_before) >= lessons
@@ -133,6 +133,6 @@ def tolerable_losses(ham: int, budget: float) -> int:
 
 
 def _rounded_up(probability: float) -> float:
-    """To two digits after the leading nines: 0.99871 becomes 0.9988."""
+    """Round up to two digits after the leading nines: 0.99871 becomes 0.9988."""
     scale = 10 ** (1 - math.floor(math.log10(1 - probability)))
     return float(math.ceil(probability * scale) / scale)

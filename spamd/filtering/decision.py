@@ -119,7 +119,7 @@ class Screening(Struct, frozen=True):
 
     @property
     def single(self) -> Decision:
-        """For a protocol with one answer: the recipients' own if they agree, else the site's."""
+        """Choose one decision for all: the recipients' own if they agree, else the site's."""
         if len(self.decisions) == 1:
             return self.decisions[0]
         if any(decision.is_spam == self.site.is_spam for decision in self.decisions):

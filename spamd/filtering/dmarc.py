@@ -71,7 +71,7 @@ async def is_authentic(
         return None
 
     def vouches(checked: str, is_strict: bool) -> bool | None:
-        """Without a record, nobody has said that a host below the domain may speak for it."""
+        """Say if `checked` may speak for the domain, or None if only a record could tell."""
         if checked == domain:
             return True
         if is_strict or registered_domain(checked) != registered_domain(domain):

@@ -56,7 +56,7 @@ class Pipeline:
         return cls(settings, published)
 
     def screen(self, raw: bytes, envelope: Envelope) -> Screening:
-        """All three steps, for a caller that has no event loop."""
+        """Analyse, gather and decide, for a caller that has no event loop."""
         return self.conclude(self.analyse(raw, envelope))
 
     def conclude(self, evidence: Evidence) -> Screening:
@@ -71,7 +71,7 @@ class Pipeline:
         return self.mail(raw, read_mail(raw, self.settings.trust.authserv_id), envelope)
 
     def mail(self, raw: bytes, extract: Extract, envelope: Envelope) -> Mail:
-        """For a message that has been read before."""
+        """Bundle a message that has been read with its envelope, as the sources need it."""
         users = {address: self._recipient(address).user or "" for address in envelope.recipients}
         return Mail(raw, extract, envelope, users, self.settings)
 
@@ -101,7 +101,7 @@ class Pipeline:
         ]
 
     def unscored(self, envelope: Envelope) -> Evidence:
-        """For a message that cannot even be read. The rules on its envelope still hold."""
+        """Find the evidence on a message that cannot be read: the rules on its envelope."""
         return self._examined(self.mail(b"", Extract(), envelope))
 
     async def gather(self, evidence: Evidence) -> Evidence:
@@ -145,7 +145,7 @@ class Pipeline:
     def _personal(
         self, mail: Mail, tokens: Tokens, site: Score, lacking: Lacking
     ) -> dict[str, float]:
-        """Each layer is dropped before the next is read: a message may have thousands."""
+        """Score for each user who has a layer. Holds one at a time: there may be thousands."""
         if not lacking.is_trained:  # its score means nothing yet, so a user's lessons speak alone
             site = replace(site, log_odds=0.0)
         return {

@@ -72,7 +72,7 @@ class Published:
         self._is_readable = True
 
     def model_for(self, fingerprint: str) -> Model | None:
-        """None if the model is unreadable, or has other tokens and awaits its rebuild."""
+        """Return the model, or None if it is unreadable or awaits a rebuild for new tokens."""
         model = self._reader.model
         if model is None:
             return Model.empty(fingerprint) if self._is_readable else None

@@ -105,7 +105,7 @@ def comparison(database: Database, since: int, before: int = END_OF_TIME) -> Com
 
 
 def add_to_sums(connection: Connection, added: Iterable[Record | Row[Any]], each: int = 1) -> None:
-    """With `each` -1, take entries out of the sums."""
+    """Add entries to the hourly sums or, if `each` is -1, take them out."""
     sums = Counter((entry.moment // HOUR, _kind(entry)) for entry in added if not entry.cause)
     rows = [
         {"hour": hour, **kind._asdict(), "messages": n * each} for (hour, kind), n in sums.items()

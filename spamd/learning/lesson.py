@@ -102,6 +102,6 @@ class UserNames:
         return {name, *(f"{name}@{domain}" for domain in self.local_domains)}
 
     def scopes_to_search(self, address: str) -> set[str]:
-        """Also cover the address as it is spelled, from before a new `users.detail_delimiters`."""
+        """Return a user's scopes, with those from before a new `users.detail_delimiters`."""
         spelled = self.of_scope("@".join(filter(None, split_address(address))))
         return self.scopes(self.of_address(address)) | self.scopes(spelled)

@@ -120,7 +120,7 @@ def tag_subject(value: bytes, tag: str) -> bytes:
 
 
 def _header_bounds(lines: bytes) -> tuple[int, int]:
-    """From after any mbox `From ` line to after the first empty line."""
+    """Find the header: from after any mbox `From ` line to after the first empty line."""
     start = skip_envelope_lines(lines)
     if lines.startswith((b"\n", b"\r\n"), start):
         return start, lines.index(b"\n", start) + 1

@@ -217,7 +217,7 @@ def is_bookkeeping(name: str) -> bool:
 
 
 def _order(entry: os.DirEntry[str]) -> str:
-    """By name, and MH's numbered files by number."""
+    """Sort files by name, and MH's numbered files by number."""
     return entry.name.zfill(12) if entry.name.isdigit() else entry.name
 
 

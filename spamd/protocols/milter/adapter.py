@@ -102,7 +102,7 @@ class MilterSession(Connection):
         self.transport.write(packets)
 
     def _acknowledge(self) -> None:
-        """With no reply to carry it, TCP's ACK would come 40 ms late, and Postfix waits for it."""
+        """Send TCP's ACK now. With no reply to carry it, Postfix would wait 40 ms for it."""
         if self._tcp and not (self._has_replied or self.transport.is_closing()):
             self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 

@@ -40,7 +40,7 @@ class Message:
         self._envelope_size += sum(map(len, steps)) + len(steps) * _ADDRESS_OVERHEAD
 
     def add_fields(self, fields: list[bytes]) -> None:
-        """Each is a name and a value, both ending in NUL."""
+        """Append header fields, each given as a name and a value that both end in NUL."""
         colon = b":" + self._space
         lines = [field.replace(b"\0", colon, 1).partition(b"\0")[0] + b"\r\n" for field in fields]
         # A folded field comes with bare line feeds, unlike the body.

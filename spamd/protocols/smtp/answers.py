@@ -88,7 +88,7 @@ class Answers:
         return TOO_LARGE
 
     def failure(self, error: Exception) -> Reply:
-        """For whatever went wrong on the way to the next hop."""
+        """Choose the reply for whatever went wrong on the way to the next hop."""
         if isinstance(error, Refused):
             return self._refusal(error.reply, may_be_permanent=self.is_before_queue)
         if not isinstance(error, RelayError):

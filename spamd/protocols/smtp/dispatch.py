@@ -42,7 +42,7 @@ class Dispatch:
         self._replies: dict[int, Reply] = {}
 
     async def run(self, deadline: float) -> list[Reply]:
-        """A reply for each recipient."""
+        """Judge and deliver the message, and return a reply for each recipient."""
         self._screening = await self._service.screen(self._raw, self._envelope)
         everyone = range(len(self._rcpts))
         if len(everyone) == 1 or self._answers.is_before_queue:
@@ -88,7 +88,7 @@ class Dispatch:
                 log.warning("duplicate", problem=problem, queue_id=self._envelope.queue_id)
 
     def _groups(self) -> list[tuple[Decision, list[int]]]:
-        """Each decision, with those of its recipients who still lack their copy."""
+        """Pair each decision with those of its recipients who still lack their copy."""
         groups: list[tuple[Decision, list[int]]] = [(d, []) for d in self._screening.decisions]
         group_of = {address: group for d, group in groups for address in d.recipients}
         for place, address in enumerate(self._envelope.recipients):

@@ -50,7 +50,7 @@ def verdict_reply(request: Request, screening: Screening, settings: Settings) ->
 
 
 def _header_of(message: bytes) -> bytes:
-    """Up to the first empty line, where spamc joins its own copy of the body on."""
+    """Cut a message after its first empty line, where spamc joins its own copy of the body."""
     end = _END_OF_HEADER.search(message)
     return message[: end.end()] if end else message
 

@@ -38,7 +38,7 @@ def local_teacher(uid: int, request: Request, settings: Settings) -> Who:
 
 
 def _label(fields: dict[str, str]) -> maildrop.Label | None:
-    """None forgets. `remote` asks for a report to outside services, which we never claim."""
+    """Read the label, or None to forget. We ignore `remote`, a report to outside services."""
     sets, removes = ("local" in fields.get(name, "").lower() for name in ("set", "remove"))
     if sets == removes:
         raise Refusal(os.EX_USAGE, "TELL needs either Set: local or Remove: local")
