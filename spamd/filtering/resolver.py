@@ -4,6 +4,7 @@ Importing this takes a tenth of a second, so it waits until the first lookup.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from time import monotonic
@@ -18,6 +19,7 @@ import dns.resolver
 from spamd import metrics
 from spamd.errors import describe
 from spamd.logs import log
+from spamd.mail.addresses import registered_domain
 from spamd.settings.schema import DnsSettings
 
 CACHED_ANSWERS = 10_000  # in each worker
@@ -25,8 +27,13 @@ LONGEST_TTL = 3600
 ABSENCE_SECONDS = 300  # short, so that a record that has just been published is soon seen
 TRY_SECONDS = 1.5  # before a question is sent again, or to the next server
 LOOKUP_SECONDS = 4
-# Or every message from one sender would wait out the deadline, and fill the mail server's slots.
 FAILURE_SECONDS = 60
+MOST_OPEN_QUESTIONS = 200  # each takes a socket
+# Mail that waits holds one of the mail server's few connections to us, and so holds up other mail.
+# After so many slow or lost answers in a row, from one zone or from all, it waits only briefly.
+SLOW_ANSWERS = 3
+BRIEF_SECONDS = 0.1
+_ALL_ZONES = ""
 
 Question = tuple[str, str]
 Records = Sequence[Any]
@@ -53,17 +60,14 @@ class Resolver:
         self._dns.use_edns()  # a DKIM key does not fit the 512 bytes of plain DNS
         self._asking: dict[Question, asyncio.Task[Records | None]] = {}
         self._cache: dict[Question, tuple[float, Records | None]] = {}
+        self._slow: Counter[str] = Counter()  # by zone
 
     async def records(self, name: str, kind: str) -> Records:
         """The records of this type, as dnspython's objects. Raises NoAnswer."""
         question = name.lower(), kind
         expiry, records = self._cache.get(question, (0, None))
-        if expiry < monotonic() and self._dns.nameservers:
-            if question not in self._asking:
-                self._asking[question] = task = asyncio.create_task(self._ask_and_keep(question))
-                task.add_done_callback(lambda _: self._asking.pop(question))
-            # One message's deadline must not end a question on which others wait.
-            records = await asyncio.shield(self._asking[question])
+        if expiry < monotonic():
+            records = await self._fetch(question)
         if records is None:
             raise NoAnswer(name)
         return records
@@ -71,11 +75,27 @@ class Resolver:
     async def texts(self, name: str) -> list[bytes]:
         return [b"".join(record.strings) for record in await self.records(name, "TXT")]
 
-    async def _ask_and_keep(self, question: Question) -> Records | None:
+    async def _fetch(self, question: Question) -> Records | None:
+        """The question stays open when its asker gives up, so a late answer serves later mail."""
+        zones = registered_domain(question[0]), _ALL_ZONES
+        if not (task := self._asking.get(question)):
+            if not self._dns.nameservers or len(self._asking) >= MOST_OPEN_QUESTIONS:
+                return None
+            self._asking[question] = task = asyncio.create_task(self._ask_and_keep(question, zones))
+            task.add_done_callback(lambda _: self._asking.pop(question))
+        is_slow = any(self._slow[zone] >= SLOW_ANSWERS for zone in zones)
+        await asyncio.wait([task], timeout=BRIEF_SECONDS if is_slow else None)
+        return task.result() if task.done() else None
+
+    async def _ask_and_keep(self, question: Question, zones: Sequence[str]) -> Records | None:
+        asked_at = monotonic()
         seconds, records = await self._ask(*question)
         if len(self._cache) >= CACHED_ANSWERS:
-            del self._cache[next(iter(self._cache))]
+            self._cache.clear()
+            self._slow.clear()
         self._cache[question] = monotonic() + seconds, records
+        for zone in zones:
+            self._slow[zone] = self._slow[zone] + 1 if monotonic() - asked_at > TRY_SECONDS else 0
         return records
 
     async def _ask(self, name: str, kind: str) -> tuple[float, Records | None]:
@@ -90,7 +110,8 @@ class Resolver:
             return ABSENCE_SECONDS, []
         except (dns.exception.DNSException, OSError) as error:
             metrics.DNS_FAILURES.inc()
-            log.warning("dns_failed", name=name, type=kind, problem=describe(error))
+            problem = "no answer" if isinstance(error, dns.exception.Timeout) else describe(error)
+            log.warning("dns_failed", name=name, type=kind, problem=problem)
             return FAILURE_SECONDS, None
         return min(answer.chaining_result.minimum_ttl, LONGEST_TTL), list(answer)
 
