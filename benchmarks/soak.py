@@ -1,11 +1,11 @@
 """Send numbered mail through real Postfix while things break, then account for every copy.
 
-    sudo unshare --mount .venv/bin/python -m benchmarks.soak [--messages 50000] [--rounds 4]
+    sudo unshare --mount .venv/bin/python -m benchmarks.soak [--messages 50000] [--sqlite]
 
-Needs Debian's postfix and postgresql. One Postfix takes the mail and queues it for spamd; a second
-is the next hop, so that it can be restarted alone. The state folder is a small tmpfs. The faults
-fall in the first 60% of the mail. The same processes then carry the rest, which shows a leak.
-Exits 1 if a copy was lost, bounced or altered, or if memory grew.
+Needs Debian's postfix, postgresql and unbound. One Postfix takes the mail and queues it for spamd;
+a second is the next hop, so that it can be restarted alone. The state folder is a small tmpfs. The
+faults fall in the first 60% of the mail. The same processes then carry the rest, which shows a
+leak. Exits 1 if a copy was lost, bounced, altered or misjudged, or if memory grew.
 """
 
 import json
@@ -30,6 +30,7 @@ from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
 from spamd.learning.queue import queue_lessons
 from tests.support.daemon import GTUBE, Site
+from tests.support.dns import DnsServer
 from tests.support.next_hop import NextHop
 from tests.support.postfix import Postfix
 from tests.support.postgres import PostgresServer
@@ -44,13 +45,22 @@ TAGGING, OPTED_OUT, REJECTING = EVERYONE = (
     "it@example.net",
 )
 POLICY = {"recipients": {OPTED_OUT: {"opt_out": True}, REJECTING: {"reject_threshold": 0.99}}}
+RULES = {
+    "identity": {"domains": ["example.net"], "protected_names": {"Head Office": "it@example.net"}},
+    "trust": {"allow_senders": ["partner.example"], "upstream_verdict": True},
+    "blocklists": {"links": ["list.example"]},
+}
 EAGER_RETRIES = "queue_run_delay = 1s\nminimal_backoff_time = 1s\nmaximal_backoff_time = 2s"
 ADDED_FIELDS = re.compile(rb"((Received|X-Spam-\w+):.*\n(\t.*\n)*)+")
 
 
 def message(number: int) -> bytes:
-    """A third is spam. Each has dots and 8-bit text, and one in 500 has half a megabyte."""
+    """A third is spam. Each has dots and 8-bit text, and one in 500 has half a megabyte.
+
+    Each links to a domain of its own, so that all ham takes a lookup.
+    """
     text = sample.spam(number) if number % 3 == 0 else sample.ham(number)
+    text += b"https://site%d.example/\r\n" % number
     text += GTUBE + b"\r\n" if number % 10 == 0 else b""
     text += b".\r\n..\r\nGr\xc3\xbc\xc3\x9fe \r\n" * (30_000 if number % 500 == 499 else 1)
     return b"X-Number: %d\r\n" % number + text
@@ -68,6 +78,7 @@ class Tally(NextHop):
         super().__init__()
         self.arrivals: list[tuple[int, str]] = []
         self.altered: list[bytes] = []
+        self.misjudged = 0
 
     def keep(self, delivery) -> None:
         self.count(delivery.content, delivery.recipients)
@@ -78,16 +89,21 @@ class Tally(NextHop):
         number = int(found[1]) if found else -1
         if ADDED_FIELDS.fullmatch(content.removesuffix(message(number))):
             self.arrivals += [(number, address) for address in addresses]
+            if number % 10:  # the others hold the test line
+                is_tagged = b"\nX-Spam-Flag: YES" in content
+                self.misjudged += is_tagged != (number % 3 == 0)
         else:
             self.altered.append(content)
 
 
 class Soak:
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, on_sqlite: bool) -> None:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="spamd-soak-")))
-        self.postgres = stack.enter_context(PostgresServer())
-        self.site = site = Site(folder, workers=2, policy=POLICY)
-        site.configure(database=self.postgres.new_database())
+        self.dns = stack.enter_context(DnsServer())
+        self.site = site = Site(folder, workers=2, policy=POLICY, dns=self.dns.settings, **RULES)
+        if not on_sqlite:
+            self.postgres = stack.enter_context(PostgresServer())
+            site.configure(database=self.postgres.new_database())
         stack.enter_context(small_disk(site.state_dir))
         stack.enter_context(site).train().serve()
         self.tally = Tally()
@@ -103,7 +119,8 @@ class Soak:
             self.kill_workers,
             self.kill_learner,
             self.kill_supervisor,
-            self.stop_postgres,
+            self.take_database_file if on_sqlite else self.stop_postgres,
+            self.silence_dns,
             self.fill_disk,
             self.restart_next_hop,
         ]
@@ -138,6 +155,18 @@ class Soak:
         self.postgres.stop()
         self._drain()  # all mail must pass without it
         self.postgres.start()
+
+    def take_database_file(self) -> None:
+        file, away = self.site.state_dir / "spamd.db", self.site.state_dir / "away"
+        before = len(self.site.events("learner_failed"))
+        file.rename(away)
+        self._wait(lambda: len(self.site.events("learner_failed")) > before, "an error")
+        self._drain()
+        away.rename(file)
+
+    def silence_dns(self) -> None:
+        with self.dns.paused():
+            self._drain()
 
     def fill_disk(self) -> None:
         before = len(self.site.events("deferred", reason="disk"))
@@ -177,6 +206,8 @@ class Soak:
             "lost": len(expected - copies.keys()),
             "bounced": (self.front.log + self.back.log).count("status=bounced"),
             "altered": len(self.tally.altered) + len(copies.keys() - expected),
+            "misjudged": self.tally.misjudged,
+            "dns_failures": len(self.site.events("dns_failed")),
             "duplicates": copies.total() - len(copies),
             "deferrals": self.front.log.count("status=deferred"),
         }
@@ -217,10 +248,11 @@ def main() -> int:
     parser = ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--messages", type=int, default=50_000)
     parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
+    parser.add_argument("--sqlite", action="store_true", help="take its file away, for Postgres")
     options = parser.parse_args()
     started = time.monotonic()
     with ExitStack() as stack:
-        soak = Soak(stack)
+        soak = Soak(stack, options.sqlite)
         faults = soak.faults * options.rounds
         for fault in faults:
             print(f"{soak.sent:,} sent; now {fault.__name__}", file=sys.stderr)
@@ -233,7 +265,8 @@ def main() -> int:
     seconds = round(time.monotonic() - started)
     print(json.dumps(report | {"faults": len(faults), "memory_mb": memory, "seconds": seconds}))
     has_grown = memory[-1] - memory[1] > MOST_GROWTH_MB  # the first batch warms new processes up
-    return int(has_grown or any(report[harm] for harm in ("lost", "bounced", "altered")))
+    harms = "lost", "bounced", "altered", "misjudged"
+    return int(has_grown or any(report[harm] for harm in harms))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import compileall
 import os
 import re
+import resource
 import socket
 import subprocess
 import time
@@ -37,12 +38,12 @@ def run_as_installed() -> None:
 
 def cost_of(*command: object, stdin: bytes = b"") -> Cost:
     """Of a command and all its children, in seconds."""
-    before, start = os.times(), time.perf_counter()
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True)
-    wall, after = time.perf_counter() - start, os.times()
+    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode and "bogofilter" not in command:  # whose exit code is its verdict
         raise RuntimeError(done.stderr.decode())
-    return Cost(wall, sum(after[2:4]) - sum(before[2:4]))
+    return Cost(wall, sum(after[:2]) - sum(before[:2]))
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -50,7 +51,13 @@ def family(pid: int) -> list[psutil.Process]:
 
 
 def cpu_of(processes: Iterable[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:4]) for process in processes)
+    """Their own seconds and those of children that have ended, without the kernel's 10 ms ticks."""
+    seconds = 0.0
+    for process in processes:
+        clock = ~process.pid << 3 | 2  # as clock_getcpuclockid(3) makes it
+        with suppress(OSError, psutil.NoSuchProcess):
+            seconds += time.clock_gettime(clock) + sum(process.cpu_times()[2:4])
+    return seconds
 
 
 def memory_of(processes: Iterable[psutil.Process]) -> float:

@@ -1,8 +1,10 @@
 """A private Unbound that answers from the records that it is given, and asks nobody else."""
 
 import re
+import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.programs import free_port, require, wait_until
@@ -63,6 +65,15 @@ class DnsServer:
         self._process.kill()
         self._process.wait()
         self._temporary.cleanup()
+
+    @contextmanager
+    def paused(self):
+        """Meanwhile, questions go unanswered."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def asked(self):
         """The name in each question so far."""

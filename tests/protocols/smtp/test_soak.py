@@ -8,6 +8,7 @@ from tests.support.programs import require, require_root
 def test_no_mail_is_lost_bounced_or_altered_while_each_part_fails_in_turn(pytestconfig):
     require_root("Postfix")
     require("postfix", "postfix")
+    require("unbound", "unbound")
     require("pg_ctlcluster", "postgresql")
     soak = [sys.executable, "-m", "benchmarks.soak", "--messages=900", "--rounds=1"]
 
