@@ -10,6 +10,7 @@ docs/scorer.md has the measurements behind the constants.
 
 import math
 from collections.abc import Sequence
+from operator import mul, sub
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,8 +24,8 @@ from spamd.bayes.tokens import PLACES, Floats, Kind, Tokens
 SPAM_LOG_ODDS = math.log(0.9 / 0.1)
 
 # The default curve, whose doubt shrinks with the square root of the number of lessons.
-EVEN_MARGIN = -0.14  # that of even odds, given endless lessons
-HAM_DRIFT, SPAM_DRIFT = 8.7, 5.2  # few ham lessons raise all margins, and few spam lower them
+EVEN_MARGIN = -0.15  # that of even odds, given endless lessons
+HAM_DRIFT, SPAM_DRIFT = 9.6, 6.1  # few ham lessons raise all margins, and few spam lower them
 GAP = 0.28  # between the margins of 0.5 and 0.9
 GAP_DOUBT = 0.8  # how it widens with few lessons of either label
 FEW_LESSONS = 50  # fewer than this are doubted no further
@@ -36,15 +37,14 @@ LEAST_STRETCH = 0.25  # lessons labelled at random must not turn the odds round
 FITTING_STEPS = 12
 
 # The ceiling, in log odds above those of 0.9, is the sum of these terms.
-HEADROOM = 2.3
-MARGIN_WEIGHT = 5.75  # times the margin beyond even odds
-FAMILIARITY_WEIGHT = 20.0  # times each known share, less the usual one of the site's spam
-BENEFIT_OF_DOUBT = -62.0  # times the unknown share and `Tokens.good_faith`
+HEADROOM = 3.0
+MARGIN_WEIGHT = 7.7  # times the margin beyond even odds
+KNOWN_WEIGHTS = (36, 25, 22)  # times each known share, less the usual one of the site's spam
+BENEFIT_OF_DOUBT = -82.0  # times the unknown share and `Tokens.good_faith`
 # However much a site's spam repeats itself, these shares of known tokens are familiar.
 HIGHEST_USUAL = (0.95, 0.8, 0.97)
 LEAST_PIECES = 150  # of a passage that makes a text familiar
 FREE_PIECES = 30  # taken as familiar, so that a few unknown words in a short text say little
-UNSURE_DECAY = 8.0  # how slowly the odds of ever less familiar mail sink toward even
 
 FEWEST_HELD_OUT = 10  # of each label, for an estimate
 _ESTIMATED_AT = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999, 0.999999)
@@ -114,21 +114,22 @@ class Odds:
         self.curve = Curve(max(default.even - calibration.shift / slope, least_even), slope)
 
     def doubted(self, margin: float, familiarity: Familiarity) -> tuple[float, bool]:
-        """Return the log odds of a margin that leans toward spam, and whether it is unfamiliar."""
+        """Return the log odds of a margin, and whether they were held down as unfamiliar."""
         log_odds = self.curve.log_odds(margin)
-        if not self._usual:
+        if log_odds <= 0 or not self._usual:
             return log_odds, False
         known = familiarity.known
         beyond_even = max(margin, self._default.margin(SPAM_LOG_ODDS)) - self._default.even
         room = (
             HEADROOM
             + MARGIN_WEIGHT * beyond_even
-            + FAMILIARITY_WEIGHT * (sum(known) - sum(self._usual[: len(known)]))
+            + sum(map(mul, KNOWN_WEIGHTS, map(sub, known, self._usual)))
             + BENEFIT_OF_DOUBT * familiarity.good_faith * (1 - sum(known) / len(known))
         )
-        # Unfamiliar mail keeps an order, between 0.5 and 0.9.
-        ceiling = SPAM_LOG_ODDS + room if room >= 0 else SPAM_LOG_ODDS / (1 - room / UNSURE_DECAY)
-        return min(log_odds, ceiling), room < 0
+        if room >= 0:
+            return min(log_odds, SPAM_LOG_ODDS + room), False
+        # Unfamiliar mail keeps its order, between 0.5 and 0.9.
+        return SPAM_LOG_ODDS * log_odds / (SPAM_LOG_ODDS + log_odds), True
 
 
 class Estimate(Struct, frozen=True):
@@ -200,7 +201,7 @@ def estimate(held_out: Sequence[HeldOut], odds: Odds) -> Estimate | None:
 def _log_odds(odds: Odds, lesson: HeldOut) -> float | None:
     """Return None for a lesson that leans toward spam and is unfamiliar."""
     log_odds, is_unfamiliar = odds.doubted(lesson.margin, lesson.familiarity)
-    return None if is_unfamiliar and log_odds > 0 else log_odds
+    return None if is_unfamiliar else log_odds
 
 
 def _fit_logistic(log_odds: Floats, is_spam: NDArray[np.bool_], weights: Floats) -> list[float]:

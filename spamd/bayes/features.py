@@ -43,6 +43,8 @@ MOST_LISTED = 10  # link domains, and attachments
 # digits become 0: the shape of a date or a serial number tells of the sending program, while its
 # value only tells when the lesson was sent. Case tells of the program too.
 _FIELD_FORM = bytes.maketrans(b'@<>"./=;,()123456789', b"           000000000")
+# Nor is the month evidence: Junk folders hold recent mail, so all new mail would lean toward spam.
+_MONTH = re.compile(rb"0 (?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec) 00")
 
 
 def text_view(extract: Extract) -> str:
@@ -52,6 +54,7 @@ def text_view(extract: Extract) -> str:
 def header_view(extract: Extract) -> bytes:
     """The sender's fields, then the message's traits, as words."""
     fields = extract.header.encode()[:FIELD_BYTES].translate(_FIELD_FORM)
+    fields = _MONTH.sub(b"0 Mmm 00", fields)
     return fields + b"\n" + " ".join(_traits(extract)).lower().encode()[:TRAIT_BYTES]
 
 

@@ -18,23 +18,18 @@ from spamd.mail.addresses import Mailbox, parse_addresses, registered_domain
 from spamd.mail.extract import Extract
 from spamd.mail.links import link_hosts
 
-TRAITS = (
-    *("reply-to", "message-id", "to", "signer", "links", "name", "name-in-links", "domain-in-text"),
-    *("suffix", "suffix-kind", "mailbox", "reply", "unsubscribe", "link-hosts", "link-count"),
-    *("length", "form"),
-)
-
 _FIELD = re.compile(
-    r"\n(reply-to|to|message-id|dkim-signature|in-reply-to|references|list-unsubscribe(?:-post)?):(.*)",
-    re.IGNORECASE,
+    r"\n(reply-to|to|message-id|dkim-signature|in-reply-to|references|list-unsubscribe[a-z-]*):(.*)"
 )
 _NAME_WORD = re.compile(r"[a-z0-9]{3,}")
 _ORNAMENT = re.compile(r"""[!#*<=>^_`{}~\u2190-\u2bff]""")
+_NUMERIC_HOST = re.compile(r"[\d.]++(?:[/:]|$)")
+_DAEMONS = ("mailer-daemon@", "postmaster@")
 _DIGIT = re.compile(r"\d")
 _REPLY_MARKS = ("re:", "aw:", "sv:")
 _OLD_SUFFIXES = frozenset(["com", "org", "net", "edu", "gov"])
 # By the number of warning signs. With none, and not even a link to click, good faith is 1.
-_GOOD_FAITH = (0.5, 0.25, 0.0)
+_GOOD_FAITH = (0.5, 0.17, 0.0)
 _LONG_MAILBOX = 20
 _SHORT_SUBJECT = 12  # may well be an abbreviation
 _TEXT_CHARS = 2000  # searched at each end for the sender's domain
@@ -58,10 +53,35 @@ _LITTLE_TEXT = 100
 _LENGTH = _Ranges(_LITTLE_TEXT, 400, 1600)
 
 
+class Traits(NamedTuple):
+    """`own` is the From address's registered domain, `other` another, and `both` some of each."""
+
+    reply_to: str
+    message_id: str
+    to: str
+    signer: str
+    links: str
+    name: str  # where a word of the display name recurs in the address
+    name_in_links: str
+    domain_in_text: str
+    suffix: str
+    suffix_kind: str
+    mailbox: str  # the shape of the address's local part
+    reply: str
+    unsubscribe: str
+    link_hosts: str
+    link_count: str
+    length: str
+    form: str
+
+
+TRAITS = [field.replace("_", "-") for field in Traits._fields]
+
+
 class Relations(NamedTuple):
-    values: tuple[str, ...] = ()
-    """One for each of TRAITS, or none at all for text that names no sender."""
-    good_faith: float = 0.15
+    values: Traits | tuple[()] = ()
+    """Empty for text that names no sender."""
+    good_faith: float = 0.08
     """How much of the benefit of the doubt the message deserves, from 0 to 1."""
     sender: str = ""
 
@@ -70,65 +90,77 @@ def relations_of(extract: Extract) -> Relations:
     if not extract.sender:
         return Relations()
     author = extract.authors.first
+    traits = _traits(extract, author)
+    return Relations(traits, _good_faith(extract, author, traits), author.address)
+
+
+def _traits(extract: Extract, author: Mailbox) -> Traits:
     own = registered_domain(author.domain)
     label, _, suffix = own.partition(".")
-    found = _FIELD.findall("\n" + extract.header)
-    fields = {name.lower(): value for name, value in reversed(found)}
-    signers = {
-        registered_domain(value.partition("=")[2]) for name, value in found if name[0] in "Dd"
-    }
+    found = _FIELD.findall("\n" + extract.header.lower())
+    fields = dict(reversed(found))
+    signatures = (value for field, value in found if field == "dkim-signature")
     hosts = link_hosts(extract.links)
     linked = set(map(registered_domain, hosts))
-    name_words = _words(author.name)
-    text = extract.text
-    ends = text if len(text) < 2 * _TEXT_CHARS else text[:_TEXT_CHARS] + text[-_TEXT_CHARS:]
-
-    reply_to = _whose(_domain_in(fields.get("reply-to", "")), own)
-    to = _whose(_domain_in(fields.get("to", "")), own)
-    message_id = _whose(fields.get("message-id", "").partition("@")[2].strip("> "), own)
-    name = _name(author, name_words, own)
-    is_name_linked = _any_in(name_words, " ".join(linked))
-    is_named_in_text = label in (extract.subject + ends).lower().replace(" ", "")
-    mailbox = _mailbox(author.address.rpartition("@")[0])
-    reply = _reply(extract.subject, "in-reply-to" in fields or "references" in fields)
-    values = (
-        reply_to,
-        message_id,
-        to,
-        _whose_all(signers, own),
-        _whose_all(linked, own),
-        name,
-        ("yes" if is_name_linked else "no") if name_words and linked else "none",
-        "yes" if is_named_in_text else "no",
-        suffix,
-        "old" if suffix in _OLD_SUFFIXES else "country" if own[-3:-2] == "." else "new",
-        mailbox,
-        reply,
-        _unsubscribe(fields),
-        _LINK_HOSTS.of(len(hosts)),
-        _LINK_COUNT.of(len(extract.links)),
-        _LENGTH.of(len(text)),
-        _form(extract.parts),
+    words = _words(author.name)
+    return Traits(
+        reply_to=_whose(_domain_in(fields.get("reply-to", "")), own),
+        message_id=_whose(fields.get("message-id", "").partition("@")[2].strip("> "), own),
+        to=_whose(_domain_in(fields.get("to", "")), own),
+        signer=_whose_all({registered_domain(each.partition("=")[2]) for each in signatures}, own),
+        links=_whose_all(linked, own),
+        name=_name(author, words, own),
+        name_in_links=_yes(_any_in(words, " ".join(linked))) if words and linked else "none",
+        domain_in_text=_yes(_is_in_text(label, extract)),
+        suffix=suffix,
+        suffix_kind="old" if suffix in _OLD_SUFFIXES else "country" if own[-3:-2] == "." else "new",
+        mailbox=_mailbox(author.address.rpartition("@")[0]),
+        reply=_reply(extract.subject, "in-reply-to" in fields or "references" in fields),
+        unsubscribe=_unsubscribe(fields),
+        link_hosts=_LINK_HOSTS.of(len(hosts)),
+        link_count=_LINK_COUNT.of(len(extract.links)),
+        length=_LENGTH.of(len(extract.text)),
+        form=_form(extract.parts),
     )
-    is_accountable = name == "in-domain" or is_name_linked or is_named_in_text
-    warning_signs = (
-        bool(linked) and not is_accountable and (bool(name_words) or not author.name),
-        any(domain[-1].isdigit() for domain in linked),
-        len(extract.subject) > _SHORT_SUBJECT
-        and extract.subject.isupper()
-        and extract.subject.isascii(),
-        bool(linked) and len(text) < _LITTLE_TEXT,
-        not suffix or extract.authors.malformed,
+
+
+def _good_faith(extract: Extract, author: Mailbox, traits: Traits) -> float:
+    """Count the warning signs: things that mail in good order seldom does."""
+    has_links = traits.links != "none"
+    is_report = "".join(extract.parts[:1]).startswith("multipart/report")
+    if not has_links and (is_report or author.address.startswith(_DAEMONS)):
+        return 1.0  # delivery reports are seldom in good order
+    is_named = traits.name == "in-domain" or "yes" in (traits.name_in_links, traits.domain_in_text)
+    # A name in another script cannot be looked for in a domain.
+    is_comparable = traits.name == "none" or traits.name_in_links != "none"
+    subject = extract.subject
+    signs = (
+        has_links and is_comparable and not is_named,
+        has_links and len(extract.text) < _LITTLE_TEXT,
+        any(map(_NUMERIC_HOST.match, extract.links)),
+        len(subject) > _SHORT_SUBJECT and subject.isupper() and subject.isascii(),
+        not traits.suffix or extract.authors.malformed,
         bool(_ORNAMENT.search(author.name)),
         any(disguise != "invisible" for disguise in extract.disguises),
-        to == "none",
-        message_id == "none",
-        reply_to == "other",
-        mailbox == "long",
-        reply == "pretended",
-    )
-    signs = min(sum(warning_signs), len(_GOOD_FAITH) - 1)
-    return Relations(values, _GOOD_FAITH[signs] if signs or linked else 1.0, author.address)
+        traits.to == "none",
+        traits.message_id == "none",
+        traits.reply_to == "other",
+        traits.mailbox == "long",
+        traits.reply == "pretended",
+    ).count(True)
+    return _GOOD_FAITH[min(signs, len(_GOOD_FAITH) - 1)] if signs or has_links else 1.0
+
+
+def _yes(is_so: bool) -> str:
+    return "yes" if is_so else "no"
+
+
+def _is_in_text(label: str, extract: Extract) -> bool:
+    """Whether the subject or an end of the text has this label of a domain, as one word or more."""
+    text = extract.text
+    ends = text if len(text) < 2 * _TEXT_CHARS else text[:_TEXT_CHARS] + text[-_TEXT_CHARS:]
+    squeezed = (extract.subject + ends).lower().replace(" ", "")
+    return label in squeezed or ("-" in label and label.replace("-", "") in squeezed)
 
 
 def _domain_in(field: str) -> str:

@@ -50,6 +50,16 @@ def test_one_lesson_makes_unfamiliar_spam_familiar(model):
         assert score(corrected, UNFAMILIAR).probability > 0.9
 
 
+def test_a_sender_of_spam_lessons_gets_no_benefit_of_the_doubt():
+    earlier = sample.compose("Kundenkonto <noreply@konto.example>", "Prize", "Claim your prize")
+    for model, good_faith in (
+        (model_of(LESSONS), 1),
+        (model_of(LESSONS + taught([earlier], True)), 0),
+    ):
+        tokens = tokens_of(UNFAMILIAR)
+        assert Familiarity.of(tokens, model.lookup(tokens.ids)).good_faith == good_faith
+
+
 def test_gibberish_does_not_make_a_known_pitch_unfamiliar(model):
     for n in range(60, 70):
         salted = sample.spam(n) + gibberish(random.Random(n), 100).encode()

@@ -87,3 +87,9 @@ def test_a_warning_sign_costs_good_faith(sign):
     linked = message(f"{TEXT} https://garden.example/")
     faiths = [relations_of(each).good_faith for each in (message(), linked, message(**sign))]
     assert faiths[0] > faiths[1] > faiths[2]
+
+
+def test_a_delivery_report_keeps_its_good_faith_unless_it_has_a_link():
+    report = {"From": "MAILER-DAEMON@mailhub", "Message_ID": ""}
+    assert relations_of(message(**report)).good_faith == 1
+    assert relations_of(message(f"{TEXT} https://other.example/", **report)).good_faith == 0

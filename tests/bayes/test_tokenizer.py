@@ -78,3 +78,8 @@ def test_the_largest_message_has_a_bounded_number_of_tokens():
 
 def test_ids_fit_a_signed_sql_integer():
     assert max(ids(header="To: office", text="a few words of text")) < 2**63
+
+
+def test_the_month_in_which_a_lesson_was_sent_is_no_evidence():
+    march, july = (ids(header=f"Date: Tue, 03 {month} 2026 09:01") for month in ("Mar", "Jul"))
+    assert march == july
