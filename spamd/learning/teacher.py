@@ -7,10 +7,9 @@ host's learner follows within moments.
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection
 
@@ -22,47 +21,23 @@ from spamd.errors import SpamdError
 from spamd.filtering.decision import Lacking
 from spamd.filtering.sent import Sent
 from spamd.history import archivist
+from spamd.learning.batch import NewBatch
 from spamd.learning.correspondents import Correspondents
-from spamd.learning.lesson import (
-    AUTOMATIC_TEACHERS,
-    NAME_LENGTH,
-    TRAPS,
-    Lesson,
-    Taught,
-    UserNames,
-    unreadable,
-)
-from spamd.learning.model import (
-    contradictions,
-    count_single_lessons,
-    needs_rebuild,
-    rebuild_model,
-    standing_labels,
-)
-from spamd.learning.parallel import map_in_forks
+from spamd.learning.lesson import NAME_LENGTH, TRAPS, Lesson, Taught, UserNames
+from spamd.learning.model import needs_rebuild, rebuild_model, standing_labels
 from spamd.learning.publishing import LedgerGone, Publisher, has_learned
 from spamd.learning.queue import Queued, discard_set_aside, pick_up, take_lessons
 from spamd.learning.sender_lists import SenderLists
-from spamd.mail.extract import DamagedError, pack, unpack
-from spamd.mailboxes.walk import Skipped
+from spamd.mail.extract import DamagedError, unpack
 from spamd.settings.schema import Settings
 from spamd.store import ledger
-from spamd.store.bulk import chunks
 from spamd.store.database import Database, DatabaseMissing, open_database
-from spamd.store.ledger import SITE, Batch, Entry, Label, Selection, Totals
+from spamd.store.ledger import SITE, Batch, Label, Selection, Totals
 from spamd.store.state import changing, current_state
 from spamd.text import storable
 
 DAY = 86_400
-_LESSONS_AT_ONCE = 800
-_BYTES_AT_ONCE = 16 * 2**20
-# Counting a lesson provisionally is a stopgap. We skip it if a rebuild costs no more than this
-# many old lessons for each new one.
-_CHEAP_REBUILD = 500
 _TRAP_LESSONS_KEPT = 1000  # the newest
-_FEW_IN_BACKGROUND = 100  # nobody waits for the rebuild there, so a page of ticks counts at once
-
-L = TypeVar("L", Lesson, Entry)
 
 
 class UnknownBatch(SpamdError):
@@ -310,99 +285,10 @@ class Teacher:
         return needs_rebuild(state) or not state.suits(self.tokenizer.fingerprint)
 
     def _teach(self, lessons: Iterable[Lesson], teacher: str, user: str | None) -> Taught:
-        """Count a few lessons at once, and leave more for a rebuild."""
-        teacher, name, taught = storable(teacher, NAME_LENGTH), self._name(user), Taught()
+        name, teacher = self._name(user), storable(teacher, NAME_LENGTH)
         named = (each._replace(user=self._name(each.user) or name) for each in lessons)
-        entries = self._read(self._new_lessons(named, teacher, taught), taught)
-        few = current_state(self.database).rebuild.ledger_size // _CHEAP_REBUILD
-        few = max(few, _FEW_IN_BACKGROUND if self._background else 1)
-        first = list(islice(entries, few + 1))
-        taught.bulk = len(first) > few
-        # A rebuild that began halfway through would be wasted.
-        holds_back_rebuilds = taught.bulk and not self._background
-        with self.database.lock("rebuild") if holds_back_rebuilds else nullcontext():
-            for chunk in chunks(chain(first, entries)):
-                self._append(chunk, teacher, taught)
-        return taught
-
-    def _new_lessons(
-        self, lessons: Iterable[Lesson], teacher: str, taught: Taught
-    ) -> Iterator[list[Lesson]]:
-        """Leave out what the ledger knows, before any time is spent on reading it."""
-        passed_on: dict[tuple[str, bytes], bool] = {}  # and perhaps not stored yet
-        for chunk in _bounded_chunks(lessons):
-            with self.database.reading() as connection:
-                formers = ledger.extracts(connection, filter(None, (e.former for e in chunk)))
-                as_stored = [
-                    each._replace(identity=each.former)
-                    if each.former and each.former in formers
-                    else each
-                    for each in chunk
-                ]
-                changes = self._changes(connection, as_stored, teacher, taught, passed_on)
-            yield [lesson for lesson, _ in changes]
-
-    def _read(self, lessons: Iterable[list[Lesson]], taught: Taught) -> Iterator[Entry]:
-        def read(lesson: Lesson) -> Entry | Skipped:
-            try:
-                extract = pack(lesson.extract(self.settings.trust.authserv_id))
-            except Exception as error:
-                return unreadable(lesson.source, error)
-            return Entry(lesson.identity, lesson.is_spam, extract, lesson.scope)
-
-        for result in map_in_forks(lambda chunk: list(map(read, chunk)), lessons):
-            if isinstance(result, Skipped):
-                taught.skipped.append(result)
-            else:
-                yield result
-
-    def _append(self, entries: Sequence[Entry], teacher: str, taught: Taught) -> None:
-        with changing(self.database) as (connection, state):
-            # Asked again under the lock, since another teacher may have been quicker.
-            if not (changes := self._changes(connection, entries, teacher, taught, {})):
-                return
-            if taught.batch is None or not ledger.has_batch(connection, taught.batch):
-                taught.batch = ledger.open_batch(connection, state, teacher)
-            new, last_before = [entry for entry, _ in changes], state.last_lesson
-            if any(entry.scope == SITE for entry in new):
-                taught.bulk |= not state.suits(self.tokenizer.fingerprint)
-            ledger.append(connection, state, new, batch=taught.batch, bulk=taught.bulk)
-            if taught.bulk:
-                state.rebuild_requests += 1
-            else:
-                count_single_lessons(connection, state, self.tokenizer, after=last_before)
-        relabelled = sum(replaces for _, replaces in changes)
-        taught.relabelled += relabelled
-        taught.learned += len(changes) - relabelled
-
-    def _changes(
-        self,
-        connection: Connection,
-        lessons: Sequence[L],
-        teacher: str,
-        taught: Taught,
-        labels: dict[tuple[str, bytes], bool],
-    ) -> list[tuple[L, bool]]:
-        """Return the lessons that change a label, each with whether it replaces one.
-
-        `taught` counts the rest. `labels` go before those in the ledger, and gain the changes.
-        """
-        found = ledger.on_messages(connection, (lesson.identity for lesson in lessons))
-        stored = {(self.names.of_scope(old.scope), old.identity): old.is_spam for old in found}
-        by_people = [old for old in found if old.teacher not in AUTOMATIC_TEACHERS]
-        off_limits = contradictions(by_people, self.names) if teacher in AUTOMATIC_TEACHERS else ()
-        changes = []
-        for lesson in lessons:
-            key: tuple[str, bytes] = lesson.scope, lesson.identity
-            before = labels.get(key, stored.get(key))
-            if before == lesson.is_spam:
-                taught.known += 1
-            elif (lesson.scope, lesson.identity, lesson.is_spam) in off_limits:
-                taught.overruled += 1
-            else:
-                labels[key] = lesson.is_spam
-                changes.append((lesson, before is not None))
-        return changes
+        batch = NewBatch(self.settings, self.database, self.tokenizer, teacher)
+        return batch.add(named, background=self._background)
 
     def _forget(self, identities: set[bytes], user: str | None) -> int:
         scopes = None if user is None else self.names.scopes_to_search(user)
@@ -440,15 +326,3 @@ class Teacher:
             labels = standing_labels(ledger.selected(connection, conditions), self.names)
         numbers = Counter(label.is_spam for label in labels.get(name, {}).values())
         return Totals(spam=numbers[True], ham=numbers[False])
-
-
-def _bounded_chunks(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
-    chunk: list[Lesson] = []
-    size = 0
-    for lesson in lessons:
-        chunk.append(lesson)
-        size += len(lesson.content) if isinstance(lesson.content, bytes) else 0
-        if len(chunk) == _LESSONS_AT_ONCE or size > _BYTES_AT_ONCE:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
