@@ -219,7 +219,7 @@ class Cascade:
             if elements is None:
                 elements = self._select_more_widely(selector)
             if elements:
-                self._note(elements, (_specificity(selector), rule.order, declared))
+                self._note(elements, (_specificity(selector[:_MAX_SELECTOR_CHARS]), rule.order, declared))
 
     def _note(self, elements: list[LexborNode], entry: tuple[int, int, Declarations]) -> None:
         self._spend(200 * len(elements) * len(entry[2]))

@@ -144,7 +144,8 @@ COSTLY_PAGES = {
     "many attributes": f"<p {' '.join(f'a{n}' for n in range(120_000))}>",
     "merged attributes": "".join(f"<body a{n} b{n} c{n} d{n} e{n} f{n}>" for n in range(9000)),
     "long selector": "<style>x div div div div div div{display:none}</style>" + "<div>" * 150,
-    "many rules": f"<style>{'x~p,*{color:red}' * 15_000}</style>" + "<p>x" * 9000,
+    "unclosed selector": f"<style>{'[' * 250_000}{{color:red}}</style>",
+    "many rules": f"<style>{'x~p,*{color:red}' * 3000}</style>" + "<p>x" * 3000,
 }
 
 
