@@ -23,12 +23,16 @@ import psutil
 
 from benchmarks.speed_rig import sink
 from spamd.demo import sample
+from spamd.mail.body import MAX_STYLED_PAGES
+from spamd.mail.html import MAX_TAGS
 from tests.support.daemon import Site
+from tests.support.pdf import packed_spaces, pdf
 from tests.support.proxy import Client, stuffed
 
 MB = 1_000_000
 HEAD = b"From: sender@example.org\r\nSubject: A large message\r\n"
 HTML = HEAD + b"Content-Type: text/html\r\n\r\n"
+PDF_FIELDS = b"Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n"
 MULTIPART = b"Content-Type: multipart/mixed; boundary=%d\r\n\r\n--%d\r\n"
 PROSE = sample.ham(0).partition(b"\r\n\r\n")[2]
 
@@ -41,9 +45,19 @@ def nested(size: int) -> bytes:
     return HEAD + b"".join(MULTIPART % (n, n) for n in range(MB * 10, MB * 10 + size // 64))
 
 
+def deep_html(size: int) -> bytes:
+    """Three pages at the limit of tags, and text up to the size."""
+    page = b"Content-Type: text/html\r\n\r\n" + b"<div>word\r\n" * MAX_TAGS + b"--0\r\n"
+    return repeated(HEAD + MULTIPART % (0, 0) + page * MAX_STYLED_PAGES + b"\r\n", PROSE)(size)
+
+
+def with_pdf(pages: list[str | bytes]) -> bytes:
+    return HEAD + PDF_FIELDS + base64.encodebytes(pdf(pages)).replace(b"\n", b"\r\n")
+
+
 SHAPES = {
     "Attachment": repeated(
-        HEAD + b"Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n",
+        HEAD + PDF_FIELDS,
         base64.encodebytes(os.urandom(5700)).replace(b"\n", b"\r\n"),
     ),
     "Plain text": repeated(HEAD + b"\r\n", PROSE),
@@ -55,6 +69,9 @@ SHAPES = {
     "Nested MIME": nested,
     "Many MIME parts": repeated(HEAD + MULTIPART % (0, 0), b"\r\nA part\r\n--0\r\n"),
     "Nested HTML": repeated(HTML, b"<div><b>word \r\n"),
+    "The deepest HTML that is parsed": deep_html,
+    "PDF": lambda size: with_pdf(["A line of text"] * (size // 350)),
+    "PDF that unpacks 1000-fold": lambda size: with_pdf([packed_spaces(size * 700)]),
 }
 
 
@@ -63,7 +80,7 @@ def peak_memory(pid: int) -> int:
 
 
 async def measure(site: Site, message: bytes) -> tuple[float, float, float]:
-    """The worker's CPU seconds, its growth in MB, and the other client's longest wait."""
+    """The CPU seconds of the worker and its children, its growth in MB, and the longest wait."""
     worker, wire = psutil.Process(site.pids("worker")[0]), stuffed(message)
     with (
         await Client.connect(site.smtp_port) as client,
@@ -72,7 +89,7 @@ async def measure(site: Site, message: bytes) -> tuple[float, float, float]:
         await client.send(sample.ham(100))
         await client.begin()
         Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # forget the peak so far
-        cpu, memory, longest_wait = sum(worker.cpu_times()[:2]), peak_memory(worker.pid), 0.0
+        cpu, memory, longest_wait = sum(worker.cpu_times()[:4]), peak_memory(worker.pid), 0.0
         client.write(wire)
         sending = asyncio.create_task(client.reply())
         while not sending.done():
@@ -82,7 +99,7 @@ async def measure(site: Site, message: bytes) -> tuple[float, float, float]:
             await asyncio.sleep(0.005)
     if not sending.result().startswith("250") or site.events("unscored"):
         sys.exit(f"not scored and relayed: {sending.result()}\n{site.log_file.read_text()[-2000:]}")
-    return sum(worker.cpu_times()[:2]) - cpu, (peak_memory(worker.pid) - memory) / MB, longest_wait
+    return sum(worker.cpu_times()[:4]) - cpu, (peak_memory(worker.pid) - memory) / MB, longest_wait
 
 
 def main() -> None:

@@ -3,14 +3,13 @@ import faulthandler
 import os
 import signal
 import time
-import zlib
 
 import pytest
 
 from spamd.mail import attachments
 from spamd.mail.body import LITTLE_TEXT_CHARS
 from spamd.mail.reading import read_mail
-from tests.support.pdf import pdf
+from tests.support.pdf import packed_spaces, pdf
 
 PITCH = "Renew your café subscription"
 PAGE = f'<html><p>{PITCH}<p hidden>salt</p><a href="https://example.org/a"></a>'
@@ -132,9 +131,7 @@ def test_a_crash_or_hang_of_the_pdf_library_costs_only_that_attachment(monkeypat
 
 def test_a_damaged_pdf_and_one_that_unpacks_to_a_gigabyte_give_no_text():
     os.register_at_fork(after_in_child=faulthandler.disable)  # or the abort is reported as ours
-    packer = zlib.compressobj()
-    block = [packer.compress(b" " * 2**20) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2)]
-    bomb = pdf([block[0] + block[1] * 1000])
+    bomb = pdf([packed_spaces(10**9)])
 
     raw = attached((OPAQUE, "a.pdf", b"%PDF-1.4 junk"), (OPAQUE, "b.pdf", bomb), text="See")
 

@@ -19,3 +19,12 @@ def pdf(pages: list[str | bytes], link: str = "") -> bytes:
         )
     body = b"".join(b"%d 0 obj%b\nendobj\n" % pair for pair in enumerate(objects, 1))
     return b"%PDF-1.4\n" + body + b"trailer<</Root 1 0 R>>\n%%EOF"
+
+
+def packed_spaces(size: int) -> bytes:
+    """A page's content that unpacks to about `size` bytes, from a thousandth of that."""
+    packer = zlib.compressobj()
+    first, next_one = (
+        packer.compress(b" " * 10**6) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12"
+    )
+    return first + next_one * (size // 10**6)
