@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from spamd.mail.addresses import without_comments
-from spamd.mail.extract import Authentication, Extract, Result
+from spamd.mail.extract import Authentication, Result
 from spamd.mail.header import skip_envelope_lines
 
 MAX_BYTES = 32 * 1024
@@ -48,12 +48,6 @@ def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
         settled = {result.method for result in results}
         results += [r for r in map(_result, clauses) if r and r.method not in settled]
     return Authentication(tuple(results[:MAX_RESULTS]))
-
-
-def from_address(extract: Extract) -> str | None:
-    """The one address of From, in lower case; None if there is none or it is ambiguous."""
-    mailbox = extract.authors.only
-    return mailbox.address if mailbox else None
 
 
 def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:

@@ -219,7 +219,7 @@ class Cascade:
             if elements is None:
                 elements = self._select_more_widely(selector)
             if elements:
-                self._note(elements, (_specificity(selector[:_MAX_SELECTOR_CHARS]), rule.order, declared))
+                self._note(elements, (_specificity(selector), rule.order, declared))
 
     def _note(self, elements: list[LexborNode], entry: tuple[int, int, Declarations]) -> None:
         self._spend(200 * len(elements) * len(entry[2]))
@@ -316,7 +316,8 @@ def _how_hidden(text: Any, style: Style) -> str:
 
 def _specificity(selector: str) -> int:
     weights = {"#": 1_000_000, ".": 1000, "[": 1000, ":": 1000}
-    return sum(weights.get(part[0], 1) for part in _SPECIFIC.findall(selector) if part != ":not(")
+    parts = _SPECIFIC.findall(selector[:_MAX_SELECTOR_CHARS])
+    return sum(weights.get(part[0], 1) for part in parts if part != ":not(")
 
 
 def _by_name(rules: Iterable[Rule]) -> _Index:

@@ -1,6 +1,5 @@
 import pytest
 
-from spamd.mail.authentication import from_address
 from spamd.mail.reading import read_mail
 
 OURS = "Authentication-Results: mx.example.org;"
@@ -102,7 +101,9 @@ def test_vouching_needs_a_pass_for_an_aligned_domain(clauses, domain, vouches):
     ],
 )
 def test_from_address_is_the_one_unambiguous_address(value, address):
-    assert from_address(read_mail(f"From: {value}\n\n".encode())) == address
+    author = read_mail(f"From: {value}\n\n".encode()).authors.only
+
+    assert (author and author.address) == address
 
 
 def test_a_delivered_copy_has_the_results_of_the_one_that_arrived():

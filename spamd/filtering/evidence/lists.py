@@ -4,7 +4,6 @@ Anyone can write any sender, so an allow list matches only one that is authentic
 network to which its entry is tied. A block list matches any.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -23,7 +22,6 @@ ALLOW_SENDER = Rule("allow-sender", "its sender is allowed, and proven", Verdict
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 LONGEST_DOMAIN = 255  # RFC 5321, 4.5.3.1.2
-_BETWEEN_ADDRESSES = re.compile(r"""[\s<>,;:"'()]""")
 
 _Match = tuple[str, str | None]  # one of `Entries`
 
@@ -101,7 +99,8 @@ class ListedSenders(Source):
         if not (self._configured or published.site or owners):
             return {}
         allowable = entries_for(mail.author) if mail.author else []
-        others = [mail.envelope.sender, *([] if mail.author else _named_in_from(mail))]
+        # A From field that is malformed or has several addresses earns no trust, but is blocked.
+        others = [mail.envelope.sender, *(one.address for one in mail.extract.authors.mailboxes)]
         blockable = {*allowable, *(entry for one in others for entry in entries_for(one))}
 
         def matches_in(listed: Entries) -> list[_Match]:
@@ -131,11 +130,6 @@ def network_of(client: str | None, networks: Iterable[Network]) -> Network | Non
         return None
     address = parse_ip(client)
     return next((network for network in networks if address and address in network.range), None)
-
-
-def _named_in_from(mail: Mail) -> list[str]:
-    """Every address in a From field that is malformed or has several, as spam's often is."""
-    return [word for word in _BETWEEN_ADDRESSES.split(mail.extract.raw_sender) if "@" in word]
 
 
 def entry_of(text: str) -> str:
