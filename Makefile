@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run demo test lint clean
+.PHONY: install run demo test lint reference clean
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python docs/reference.py
 
 clean:
 	rm -rf .venv dist .*_cache .hypothesis

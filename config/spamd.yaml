@@ -24,14 +24,15 @@ policy:
   subject_tag: null         # put before the subject of spam, such as "[SPAM]"; this breaks DKIM
   extra_fields: []          # X-Spam and X-Bogosity, for rules written for Rspamd or bogofilter
   shadow: false             # add only X-Spam-Probability, and change or refuse nothing
-  rules: {}                 # for rules that only tag, such as {forged-domain: reject, program: ignore}
-  recipients: {}            # what differs for a domain or an address:
-  # recipients:
+  # For rules that only tag, such as {forged-domain: reject, program: ignore}.
+  rules: {}
+  # What differs for a domain or an address, such as:
   #   example.org: {threshold: 0.99, reject_threshold: never}
   #   abuse@example.com: {opt_out: true}
+  recipients: {}
 
 smtp:
-  listen: 127.0.0.1:10025   # null turns this listener off, as it does any but `local`
+  listen: 127.0.0.1:10025   # null turns off any listener but `local`
   next_hop: 127.0.0.1:10026 # where Postfix takes filtered mail back
   # after-queue (content_filter): rejected mail is quarantined, never bounced.
   # before-queue (smtpd_proxy_filter): rejected mail gets 550.
@@ -46,23 +47,28 @@ milter:
   mode: "0660"              # any listener on a Unix socket takes a mode and a group
   group: null
 
-submission:                 # a milter that only notes whom your users write to
+# A milter that only notes whom your users write to.
+submission:
   listen: null
+  mode: "0660"              # any listener on a Unix socket takes a mode and a group
+  group: null
 
 spamc:                      # SpamAssassin's protocol, for spamc and Exim
   listen: null
   allow_tell: false         # whether its clients may teach
 
-local:                      # for `spamd filter`, and for `spamd learn` run by a mail user
-  listen: null              # by default in state_dir, which no other user can enter
+# For `spamd filter`, and for `spamd learn` run by a mail user. By default the socket is in
+# state_dir, which no other user can enter.
+local:
+  listen: null
   mode: "0666"
   teachers: []              # logins, uids or group:NAME; root and the daemon's user always may
 
 http:                       # /metrics, /healthz, /readyz and the console
   listen: 127.0.0.1:9783
   host_names: []            # further names under which browsers reach the console
-  public_url: null          # like https://spam.example.com; turns on users' pages and the digest
-  trusted_proxies: []       # whose X-Forwarded-For names the client, like [127.0.0.1]
+  public_url: null          # turns on users' pages and the digest; like https://spam.example.com
+  trusted_proxies: []       # proxies whose X-Forwarded-For names the client, like [127.0.0.1]
 
 users:
   detail_delimiters: "+"    # sales+news@example.com is sales@example.com
@@ -80,24 +86,25 @@ trust:
 
 identity:
   domains: []               # ours: mail from outside that claims one must prove it
-  protected_names: {}       # display names, each with the addresses and domains that may use it:
-  # protected_names:
+  # Display names, each with the addresses and domains that may use it, such as:
   #   Head Office: [head@example.com, notifications.example]
+  protected_names: {}
 
 dns:
   servers: null             # the system's; or a list of IP or IP:PORT; [] asks nobody
 
-blocklists:                 # DNS zones; none by default, since each has its own terms of use
+# DNS zones; none by default, since each has its own terms of use.
+blocklists:
   links: []                 # asked about the domains that a message links to
   clients: []               # asked about the client; ZONE=127.0.0.[2..9] counts only those answers
 
 scorer:
-  method: adaptive          # or textbook, or multinomial
+  method: adaptive          # adaptive, textbook or multinomial
   minimum_lessons: 50       # of spam and of ham; with fewer, the verdict is `untrained`
   lemmatise: null           # a language code, such as en; needs the `lemmas` extra
   stop_words: null          # a file of words and names to ignore, one a line
-  # For textbook and multinomial only:
-  alpha: 1                  # Laplace smoothing
+  # Laplace smoothing. This key and the next two are for textbook and multinomial only.
+  alpha: 1.0
   prior: null               # a probability, or `measured`; null is the method's custom
   pairs: false              # also count pairs of adjacent words
 
@@ -110,9 +117,9 @@ learning:
   watch_spam: []            # folders whose new messages are learned as spam
   watch_ham: []
   watch_every_seconds: 60
-  trap_addresses: []        # that nobody uses, so that all their mail is learned as spam
+  trap_addresses: []        # addresses that nobody uses, so all their mail is learned as spam
 
-mailboxes:                  # see docs/mailboxes.md
+mailboxes:                  # for `learn --mailboxes`, and its nightly sweep
   root: null                # swept nightly: a folder, or imaps://LOGIN@HOST
   users_file: null          # these three are for IMAP
   password_file: null
@@ -135,7 +142,7 @@ quarantine:
 
 limits:
   message_bytes: 209715200  # keep this above the mail server's own limit
-  bytes_in_flight: 536870912  # all the mail that one worker holds at once
+  bytes_in_flight: 536870912 # all the mail that one worker holds at once
   recipients: 10000
   connections: 1000         # for each worker
   silence_seconds: 600      # a client that sends nothing for this long is dropped

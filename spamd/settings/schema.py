@@ -1,7 +1,7 @@
 """Every setting with its type and default, and the places in the state folder that follow.
 
-`config/spamd.yaml` says what each key means. A type's description is the remedy that an error
-offers: "write ...".
+The comment on a key is its manual: `make reference` writes `config/spamd.yaml` from this file. A
+type's description is the remedy that an error offers: "write ...".
 """
 
 import os
@@ -140,12 +140,19 @@ class RecipientPolicy(Section, frozen=True):
 
 
 class PolicySettings(Section, frozen=True):
-    threshold: Probability = 0.9
+    threshold: Probability = 0.9  # above this, mail is spam and is tagged
+    # Above this, it is refused or quarantined; 0.9999 is a careful choice.
     reject_threshold: Probability | None = None
+    # Put before the subject of spam, such as "[SPAM]"; this breaks DKIM.
     subject_tag: SubjectTag | None = None
+    # X-Spam and X-Bogosity, for rules written for Rspamd or bogofilter.
     extra_fields: tuple[Literal["X-Spam", "X-Bogosity"], ...] = ()
-    shadow: bool = False
+    shadow: bool = False  # add only X-Spam-Probability, and change or refuse nothing
+    # For rules that only tag, such as {forged-domain: reject, program: ignore}.
     rules: dict[str, Literal["tag", "reject", "ignore"]] = {}
+    # What differs for a domain or an address, such as:
+    #   example.org: {threshold: 0.99, reject_threshold: never}
+    #   abuse@example.com: {opt_out: true}
     recipients: dict[Mailboxes, RecipientPolicy] = {}
 
     def __post_init__(self) -> None:
@@ -155,30 +162,39 @@ class PolicySettings(Section, frozen=True):
 
 
 class UserSettings(Section, frozen=True):
-    detail_delimiters: str = "+"
+    detail_delimiters: str = "+"  # sales+news@example.com is sales@example.com
+    # Domains in which sales@DOMAIN and the login `sales` are one user.
     local_domains: tuple[Word, ...] = ()
 
 
 class TrustSettings(Section, frozen=True):
+    # The name with which your own server starts Authentication-Results. For the milter, set it only
+    # if that server removes inbound fields that claim the same name.
     authserv_id: Word | None = None
+    # What Rspamd or SpamAssassin in front of us calls spam stays spam.
     upstream_verdict: bool = False
+    # Addresses and domains; they match only when authenticated.
     allow_senders: tuple[Mailboxes, ...] = ()
-    allow_networks: tuple[Network, ...] = ()
-    block_senders: tuple[Mailboxes, ...] = ()
+    allow_networks: tuple[Network, ...] = ()  # clients whose mail is never spam
+    block_senders: tuple[Mailboxes, ...] = ()  # addresses and domains, in From or the envelope
     block_networks: tuple[Network, ...] = ()
 
 
 class IdentitySettings(Section, frozen=True):
-    domains: tuple[Domain, ...] = ()
+    domains: tuple[Domain, ...] = ()  # ours: mail from outside that claims one must prove it
+    # Display names, each with the addresses and domains that may use it, such as:
+    #   Head Office: [head@example.com, notifications.example]
     protected_names: dict[str, tuple[Mailboxes, ...]] = {}
 
 
 class DnsSettings(Section, frozen=True):
+    # The system's; or a list of IP or IP:PORT; [] asks nobody.
     servers: tuple[DnsServer, ...] | None = None
 
 
 class BlocklistSettings(Section, frozen=True):
-    links: tuple[Blocklist, ...] = ()
+    links: tuple[Blocklist, ...] = ()  # asked about the domains that a message links to
+    # Asked about the client; ZONE=127.0.0.[2..9] counts only those answers.
     clients: tuple[Blocklist, ...] = ()
 
 
@@ -191,26 +207,29 @@ def _check_order(threshold: float | None, reject_threshold: float | str | None) 
 
 
 class ScorerSettings(Section, frozen=True):
+    # Adaptive, textbook or multinomial.
     method: Literal["adaptive", "textbook", "multinomial"] = "adaptive"
-    minimum_lessons: Positive = 50
+    minimum_lessons: Positive = 50  # of spam and of ham; with fewer, the verdict is `untrained`
+    lemmatise: str | None = None  # a language code, such as en; needs the `lemmas` extra
+    stop_words: Path | None = None  # a file of words and names to ignore, one a line
+    # Laplace smoothing. This key and the next two are for textbook and multinomial only.
     alpha: Annotated[float, Meta(ge=0, le=1e6, description="a number from 0 up, like 1")] = 1.0
-    prior: Probability | Literal["measured"] | None = None  # None: the method's custom
-    pairs: bool = False
-    lemmatise: str | None = None
-    stop_words: Path | None = None
+    # A probability, or `measured`; null is the method's custom.
+    prior: Probability | Literal["measured"] | None = None
+    pairs: bool = False  # also count pairs of adjacent words
 
 
 class ListenerSettings(Section, frozen=True):
-    """`mode` and `group` apply to a Unix socket."""
-
     listen: Address | None = None
-    mode: Mode = "0660"
+    mode: Mode = "0660"  # any listener on a Unix socket takes a mode and a group
     group: Word | None = None
 
 
 class SmtpSettings(ListenerSettings, frozen=True):
-    listen: Address | None = Address("127.0.0.1", 10025)
-    next_hop: Address = Address("127.0.0.1", 10026)
+    listen: Address | None = Address("127.0.0.1", 10025)  # null turns off any listener but `local`
+    next_hop: Address = Address("127.0.0.1", 10026)  # where Postfix takes filtered mail back
+    # after-queue (content_filter): rejected mail is quarantined, never bounced.
+    # before-queue (smtpd_proxy_filter): rejected mail gets 550.
     stage: Literal["after-queue", "before-queue"] = "after-queue"
 
 
@@ -219,61 +238,65 @@ class LmtpSettings(ListenerSettings, frozen=True):
 
 
 class SpamcSettings(ListenerSettings, frozen=True):
-    allow_tell: bool = False
+    allow_tell: bool = False  # whether its clients may teach
 
 
 class LocalSettings(ListenerSettings, frozen=True):
-    """The socket of `spamd filter` and `spamd learn`. By default it lies in the state folder."""
-
     mode: Mode = "0666"
+    # Logins, uids or group:NAME; root and the daemon's user always may.
     teachers: tuple[Word, ...] = ()
 
 
 class HttpSettings(ListenerSettings, frozen=True):
     listen: Address | None = Address("127.0.0.1", 9783)
-    host_names: tuple[Word, ...] = ()
+    host_names: tuple[Word, ...] = ()  # further names under which browsers reach the console
+    # Turns on users' pages and the digest; like https://spam.example.com.
     public_url: PublicUrl | None = None
+    # Proxies whose X-Forwarded-For names the client, like [127.0.0.1].
     trusted_proxies: tuple[Network, ...] = ()
 
 
 class LimitSettings(Section, frozen=True):
-    message_bytes: Positive = 200 * MIB
-    bytes_in_flight: Positive = 512 * MIB
+    message_bytes: Positive = 200 * MIB  # keep this above the mail server's own limit
+    bytes_in_flight: Positive = 512 * MIB  # all the mail that one worker holds at once
     recipients: Positive = 10_000
-    connections: Positive = 1_000
-    silence_seconds: Seconds = 600
-    reply_seconds: Seconds = 80
-    analysis_seconds: Seconds = 10
-    lookup_seconds: Seconds = 5
-    learner_seconds: Seconds = 600
+    connections: Positive = 1_000  # for each worker
+    silence_seconds: Seconds = 600  # a client that sends nothing for this long is dropped
+    reply_seconds: Seconds = 80  # from the end of a message to our answer; Postfix waits 100
+    analysis_seconds: Seconds = 10  # a message that takes longer to score passes unscored
+    lookup_seconds: Seconds = 5  # how long a message may wait for DNS; no answer decides nothing
+    learner_seconds: Seconds = 600  # a learner that is silent for this long is replaced
 
 
 class QuarantineSettings(Section, frozen=True):
-    keep_days: Days = 30
+    keep_days: Days = 30  # 0 keeps held mail for ever
+    # Local time; users are mailed only once http.public_url is set.
     digest_hours: tuple[Hour, ...] = (8,)
-    digest_from: OneAddress | None = None
+    digest_from: OneAddress | None = None  # postmaster@ each user's domain
 
 
 class LearningSettings(Section, frozen=True):
-    retrain_every_days: Days = 1
-    expire_after_days: Days = 730
-    keep_at_least: Count = 2_000
+    retrain_every_days: Days = 1  # 0: only when lessons call for it
+    expire_after_days: Days = 730  # 0: never
+    keep_at_least: Count = 2_000  # lessons of each label that never expire
     keep_at_least_per_user: Count = 10
-    token_limit: Positive = 4_000_000
-    watch_spam: tuple[Path, ...] = ()
+    token_limit: Positive = 4_000_000  # the most tokens that workers hold in memory
+    watch_spam: tuple[Path, ...] = ()  # folders whose new messages are learned as spam
     watch_ham: tuple[Path, ...] = ()
     watch_every_seconds: Seconds = 60
+    # Addresses that nobody uses, so all their mail is learned as spam.
     trap_addresses: tuple[Word, ...] = ()
 
 
 class MailboxSettings(Section, frozen=True):
-    root: str | None = None
-    users_file: Path | None = None
+    root: str | None = None  # swept nightly: a folder, or imaps://LOGIN@HOST
+    users_file: Path | None = None  # these three are for IMAP
     password_file: Path | None = None
     ca_file: Path | None = None
+    # Local time.
     sweep_hour: Annotated[int, Meta(ge=0, le=23, description="an hour from 0 to 23")] = 3
-    sample: Positive = 15_000
-    nightly_sample: Positive = 500
+    sample: Positive = 15_000  # the most lessons of each label from a first sweep or a command
+    nightly_sample: Positive = 500  # and from each later night
 
     @property
     def is_imap(self) -> bool:
@@ -281,40 +304,50 @@ class MailboxSettings(Section, frozen=True):
 
 
 class CorrespondentSettings(Section, frozen=True):
-    keep_days: Days = 730
+    keep_days: Days = 730  # after the last message to them; 0 keeps none
 
 
 class HistorySettings(Section, frozen=True):
-    keep_days: Days = 30
+    keep_days: Days = 30  # 0 keeps no history
+    # Whose words are kept: none, suspect (spam and unsure), or all.
     keep_text: Literal["none", "suspect", "all"] = "suspect"
 
 
 class Settings(Section, frozen=True):
+    # The database, model, queues and quarantine. By default `state`, or systemd's StateDirectory.
     state_dir: Path = Path("state")
+    # null is SQLite in state_dir. Several hosts can share postgresql://USER:PASSWORD@HOST/NAME.
     database: str | None = None
+    # Processes that filter mail. By default one for each CPU.
     workers: Workers = field(default_factory=lambda: len(os.sched_getaffinity(0)))
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    # Who may connect besides loopback, such as [192.0.2.0/24]. Everyone else is turned away.
     allowed_networks: tuple[Network, ...] = ()
-    scorer: ScorerSettings = ScorerSettings()
+    # info logs each message; warning and error log only trouble; debug adds each connection.
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     policy: PolicySettings = field(default_factory=PolicySettings)
+    smtp: SmtpSettings = SmtpSettings()
+    lmtp: LmtpSettings = LmtpSettings()  # a proxy in front of Dovecot
+    milter: ListenerSettings = ListenerSettings()
+    # A milter that only notes whom your users write to.
+    submission: ListenerSettings = ListenerSettings()
+    spamc: SpamcSettings = SpamcSettings()  # SpamAssassin's protocol, for spamc and Exim
+    # For `spamd filter`, and for `spamd learn` run by a mail user. By default the socket is in
+    # state_dir, which no other user can enter.
+    local: LocalSettings = LocalSettings()
+    http: HttpSettings = HttpSettings()  # /metrics, /healthz, /readyz and the console
     users: UserSettings = UserSettings()
     trust: TrustSettings = TrustSettings()
     identity: IdentitySettings = field(default_factory=IdentitySettings)
     dns: DnsSettings = DnsSettings()
+    # DNS zones; none by default, since each has its own terms of use.
     blocklists: BlocklistSettings = BlocklistSettings()
-    smtp: SmtpSettings = SmtpSettings()
-    lmtp: LmtpSettings = LmtpSettings()
-    milter: ListenerSettings = ListenerSettings()
-    submission: ListenerSettings = ListenerSettings()
-    spamc: SpamcSettings = SpamcSettings()
-    local: LocalSettings = LocalSettings()
-    http: HttpSettings = HttpSettings()
-    limits: LimitSettings = LimitSettings()
-    quarantine: QuarantineSettings = QuarantineSettings()
+    scorer: ScorerSettings = ScorerSettings()
     learning: LearningSettings = LearningSettings()
-    mailboxes: MailboxSettings = MailboxSettings()
+    mailboxes: MailboxSettings = MailboxSettings()  # for `learn --mailboxes`, and its nightly sweep
     correspondents: CorrespondentSettings = CorrespondentSettings()
     history: HistorySettings = HistorySettings()
+    quarantine: QuarantineSettings = QuarantineSettings()
+    limits: LimitSettings = LimitSettings()
 
     def __post_init__(self) -> None:
         for name, proxy in (("smtp", self.smtp), ("lmtp", self.lmtp)):

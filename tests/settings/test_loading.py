@@ -2,13 +2,11 @@ import os
 import re
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from spamd.errors import SettingsError
 from spamd.files import shipped
 from spamd.settings.loading import load_settings
-from spamd.settings.schema import Section, Settings
 from spamd.sockets import Address
 
 CLEAN = "workers: 3\npolicy:\n  threshold: 0.8\n  subject_tag: '[SPÄM]'\n"
@@ -175,18 +173,6 @@ def test_systemd_chooses_the_state_folder_unless_the_file_does(load, monkeypatch
 
 def test_the_example_holds_the_defaults(load):
     assert load((shipped("config") / "spamd.yaml").read_text()) == load("")
-
-
-def test_the_example_describes_every_key():
-    example = (shipped("config") / "spamd.yaml").read_text()
-    sections = [Settings] + [
-        field.type
-        for field in msgspec.structs.fields(Settings)
-        if isinstance(field.type, type) and issubclass(field.type, Section)
-    ]
-    keys = {key for section in sections for key in section.__struct_fields__}
-
-    assert {key for key in keys if f"{key}:" not in example} == set()
 
 
 def test_bad_settings_end_a_command_with_78(site):
