@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, case, delete, exists, func, select
 
 from spamd.store.bulk import chunks, insert_rows
 from spamd.store.state import State
@@ -48,7 +48,7 @@ class Batch(NamedTuple):
     id: int
     taught_at: float
     teacher: str
-    user: str | None
+    user: str | None  # if all its lessons are one user's
     spam: int
     ham: int
 
@@ -173,12 +173,13 @@ def list_batches(
     connection: Connection, conditions: Sequence[ColumnElement[bool]], limit: int | None
 ) -> list[Batch]:
     """Return the batches of a selection, newest first."""
+    scope = func.min(lessons.c.scope)
     query = (
         select(
             batches.c.id,
             batches.c.taught_at,
             batches.c.teacher,
-            func.nullif(func.min(lessons.c.scope), SITE),
+            case((scope == func.max(lessons.c.scope), func.nullif(scope, SITE))),
             func.count().filter(lessons.c.is_spam),
             func.count().filter(~lessons.c.is_spam),
         )

@@ -10,7 +10,7 @@ from spamd.filtering.envelope import Envelope
 from spamd.filtering.pipeline import Pipeline
 from spamd.settings.schema import UserSettings
 from spamd.store.ledger import Selection
-from tests.support.host import HAM, NEWSLETTERS, SPAM
+from tests.support.host import HAM, NEWSLETTERS, SPAM, lessons
 
 SALES, SUPPORT = "sales@example.com", "support@example.com"
 
@@ -181,3 +181,11 @@ def test_users_lessons_work_for_them_on_an_untrained_site(new_host, site_lessons
     assert host.decision(NEWSLETTERS[1], SALES).verdict == "ham"
     assert {host.decision(raw, SALES).verdict for raw in HAM[100:130]} == {"untrained"}
     assert host.decision(SPAM[100], SUPPORT).verdict == "untrained"
+
+
+def test_batch_for_several_users_is_not_shown_as_the_first_ones(host):
+    mixed = [lessons(spam=SPAM[:1])[0]._replace(user=user) for user in (SALES, SUPPORT)]
+    host.teacher.teach(mixed, teacher="postmaster")
+    host.learn(ham=HAM[:1], user=SALES)
+
+    assert [batch.user for batch in host.teacher.batches(Selection())] == [SALES, None]
