@@ -72,9 +72,10 @@ class Publisher:
         """Return the database's state, unless it is an empty stand-in for a lost one."""
         # In this order, or a first lesson that is published meanwhile would look like a loss.
         is_trained = has_learned(self._snapshot)
+        has_tokens = bool(self._snapshot.model and self._snapshot.model.summary.tokens)
         state = current_state(self._database)
-        # A site that was never taught may still have been rebuilt, as when correspondents expire.
-        if is_trained and not (state.last_lesson or state.summary.generation):
+        # A site that was never taught may still have been rebuilt, but its model is then empty.
+        if is_trained and not state.last_lesson and (has_tokens or not state.summary.generation):
             raise LedgerGone.of(self._database.name, "empty", self._settings)
         return state
 

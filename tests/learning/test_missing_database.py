@@ -60,3 +60,14 @@ def test_empty_database_is_neither_published_nor_taught(new_host, postgres_url):
         emptied.append(spam=SPAM[:1])
 
     assert host.probabilities() == before
+
+
+def test_empty_database_that_another_host_has_rebuilt_is_not_published(new_host, postgres_url):
+    host = new_host().train()
+    before = host.probabilities()
+    new_host(postgres_url).retrain()
+
+    with pytest.raises(LedgerGone, match="is empty"):
+        new_host(postgres_url, host.settings.state_dir).teacher.publisher.publish()
+
+    assert host.probabilities() == before
