@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, func, select, text
 
+from spamd.clock import DAY
 from spamd.files import locked, replacing
 from spamd.filtering.address_books import AddressBooks, key_of, mailbox_of
 from spamd.filtering.sent import Sent
@@ -30,7 +31,6 @@ from spamd.store.database import Database
 from spamd.store.state import State, changing, read_state
 from spamd.store.tables import batches, correspondents, lessons
 
-DAY = 86_400
 MESSAGE_DAYS = 90  # a later reply still counts if it is authentic
 MOST_IN_A_BOOK = 50_000  # addresses, and again copies of messages; the newest count
 ANY_MESSAGE = 0

@@ -97,7 +97,10 @@ def open_teacher(
 
 
 class Teacher:
-    """With `background`, as inside the daemon, the learner sees to the queue and the verdicts."""
+    """Changes and lists a site's lessons.
+
+    With `background`, as inside the daemon, the queue and publishing are left to the learner.
+    """
 
     def __init__(self, settings: Settings, database: Database, *, background: bool = False) -> None:
         self.settings = settings

@@ -114,7 +114,7 @@ class Cascade:
         self._matched: dict[int, list[tuple[int, int, Declarations]]] = {}
 
     def find_hidden(self, texts: list[LexborNode], rules: list[Rule]) -> list[Hidden]:
-        """Those of the text nodes that nobody sees.
+        """Return the text nodes that nobody sees, each with how it is hidden.
 
         Judging all the text of a newsletter would add half to the cost of its verdict. So of an
         elaborate page a sample is judged first, and the rest only if that shows a trick.

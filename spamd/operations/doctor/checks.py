@@ -19,6 +19,7 @@ from spamd.bayes.model import Summary
 from spamd.bayes.snapshot import SnapshotReader
 from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError, describe
+from spamd.filtering.decision import Lacking
 from spamd.learning.maildrop import find_maildrop
 from spamd.learning.teacher import estimate_of, open_teacher
 from spamd.operations.doctor import dns, dovecot, network, postfix
@@ -235,8 +236,8 @@ def estimated_errors(file: Path | None) -> str | None:
 
 
 def _check_balance(lessons: dict[str, int], settings: Settings) -> Findings:
-    least = settings.scorer.minimum_lessons
-    lacking = {label: least - count for label, count in lessons.items() if count < least}
+    needed = Lacking.of(lessons["spam"], lessons["ham"], settings.scorer.minimum_lessons)
+    lacking = {label: count for label, count in needed._asdict().items() if count}
     rare, common = sorted(lessons, key=lessons.__getitem__)
     if lacking:
         amounts = " and ".join(f"{count:,} more {label}" for label, count in lacking.items())
