@@ -1,11 +1,10 @@
-"""Work out what CSS does to the legibility of text: declarations, colours and style sheets.
+"""Work out what CSS declarations do to the legibility of text.
 
 Only the properties that can hide, shrink, recolour, move or reverse text are read. A value that is
 not understood counts as one that shows the text, so a sender gains nothing by confusing us.
 """
 
 import re
-from collections.abc import Iterable
 from colorsys import hls_to_rgb
 from functools import lru_cache
 from operator import itemgetter
@@ -18,9 +17,6 @@ DEFAULT_FONT_PIXELS = 16.0
 UNKNOWN = "?"
 _FAINT = 0.05  # opacity, or a factor of scale
 _FAR_PIXELS = 900  # `-999px` is the usual way off the page
-MAX_SHEET_CHARS = 256 * 1024
-_MAX_NESTING = 10
-_MAX_MEDIA_CHARS = 500
 MAX_DECLARATIONS = 100
 
 Declarations = tuple[tuple[str, str, bool], ...]
@@ -40,6 +36,7 @@ class Look(Struct, frozen=True):
     overrides_direction: bool = False
 
 
+# What text inherits where nothing is declared.
 PAGE: dict[str, Any] = {
     "colour": (0, 0, 0, 1),  # None if unknown, and so is the backdrop
     "backdrop": (255, 255, 255, 1),
@@ -83,11 +80,13 @@ _FADING = {"opacity", "filter", "transform", "clip-path"}
 _ANYTHING = (("all", UNKNOWN, True),)
 _ALIASES = {"-webkit-background-clip": "background-clip"}
 
-_STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
-_COMMENT = r"/\*.*?(?:\*/|\Z)"
-_NOISE = re.compile(rf"""{_COMMENT}|{_STRING}|url\([^)"']*+\)""", re.DOTALL)
+STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
+COMMENT = r"/\*.*?(?:\*/|\Z)"
+_NOISE = re.compile(rf"""{COMMENT}|{STRING}|url\([^)"']*+\)""", re.DOTALL)
+# Within brackets, a semicolon ends no declaration.
 _HIDES_SEMICOLON = re.compile(r"[{\[]|\([^();]*+(?:\([^();]*+\)[^();]*+)*+(?:;|\([^();]*+[(;])|\\;")
 _NEEDS_CARE = re.compile(r"""[/\\{\[("']""")
+# Passes over the commonest properties that do not matter.
 _MAY_MATTER = re.compile(r";\s*+((?!bor|line|font-[fw]|text-[ad]|mso|vert)[^;]{1,300})")
 _ESCAPE = re.compile(r"\\(?:0{0,4}([46][1-9a-f]|[57][0-9a])[ \t\n]?|([g-z-]))")
 _VALUES = re.compile(r"(?:[^\s(]++|\([^()]*+\)|\()++")
@@ -107,25 +106,6 @@ _FUNCTION = re.compile(rf"(scale[xy]?|translate[xy]?|opacity|inset|circle)\(\s*(
 _MAGNIFYING = re.compile(r"scale(?![xy]?\(\s*[0.])|matrix|\?")
 _NO_AREA = re.compile(r"rect\((?:\s*[01](?:px)?\s*,?){4}\)")
 _ONE_SIDED_CLIP = re.compile(r"(?:inset\((?:50|100)%|circle\(0(?:px|%)?)\)")
-
-_SHEET_NOISE = re.compile(rf"""{_COMMENT}|{_STRING}|\((?<=url\()[^)"']*+\)""", re.DOTALL)
-_NO_BRACES = str.maketrans("", "", "{}")
-_AT_STATEMENTS = re.compile(r"\A\s*+(?:@[^;]*+;\s*+)*+")  # such as @import
-_WIDTH_QUERY = re.compile(r"\(\s*(min|max)-(?:device-)?width\s*:\s*([\w.]+)\s*\)")
-_MEDIA_TYPES = {"": True, "all": True, "screen": True, "print": False, "speech": False}
-_SCREEN_WIDTHS = (320, 2560)  # from a small phone to a large monitor
-
-
-class TooComplexError(Exception):
-    """A page has more rules than we will match, so nothing is known of its styles."""
-
-
-class Rule(Struct):
-    order: int
-    selectors: str
-    declarations: str
-    is_certain: bool
-    """False if it applies only on some screens, or under a condition that we cannot judge."""
 
 
 def parse_declarations(style: str) -> Declarations:
@@ -166,7 +146,7 @@ def _declaration(text: str) -> Declarations:
         colour = " ".join(words) or "transparent"
         longhands = {"background-color": colour, "background-image": "none"}
     elif name.startswith("padding"):
-        widest = max((_pixels(side, _FAR_PIXELS) for side in value.split()), default=0)
+        widest = max((in_pixels(side, _FAR_PIXELS) for side in value.split()), default=0)
         room = "wide" if widest >= _FAR_PIXELS else "some" if widest > 1 else None
         longhands = {f"{room}-padding": UNKNOWN} if room else {}
     elif name == "margin":
@@ -186,8 +166,8 @@ def _declaration(text: str) -> Declarations:
 def _is_ordinary(name: str, value: str) -> bool:
     """Whether a size or a margin is as good as none. Most styles differ only in those."""
     if name in _SIZES:
-        return _pixels(value, 2) > 1
-    return name.startswith("margin") and 0 <= _pixels(value, 0) < _FAR_PIXELS
+        return in_pixels(value, 2) > 1
+    return name.startswith("margin") and 0 <= in_pixels(value, 0) < _FAR_PIXELS
 
 
 @lru_cache(maxsize=1024)
@@ -228,7 +208,7 @@ def look_of(declared: Declarations, layout: str) -> Look:
         if size and size[2] in _FONT_SCALES and float(size[1]) >= 0:
             font_scale = float(size[1]) * _FONT_SCALES[size[2]]
         else:
-            pixels = _pixels(style["font-size"], -1)
+            pixels = in_pixels(style["font-size"], -1)
             inherited["font_size"] = pixels if pixels >= 0 else DEFAULT_FONT_PIXELS
     return Look(inherited, font_scale, flow, style.get("unicode-bidi", "").endswith("override"))
 
@@ -277,12 +257,12 @@ def _placement(style: dict[str, str], layout: str) -> dict[str, Any]:
     if "left" in style and sides:
         sides.remove("right")
     sides += _OFFSETS[3:] if layout == "block" else ()
-    moves = [_pixels(style[side], 0) for side in sides if side in style]
+    moves = [in_pixels(style[side], 0) for side in sides if side in style]
     if "right" in sides and "right" in style:
         moves[0] = -moves[0]
     if layout != "inline":
         functions = _FUNCTION.findall(style.get("transform", ""))
-        moves += [_pixels(by, 0) for name, by in functions if name.startswith("translate")]
+        moves += [in_pixels(by, 0) for name, by in functions if name.startswith("translate")]
     may_return = "wide-padding" in style or max(moves, default=0) > _FAR_PIXELS
     if is_loose or position == UNKNOWN or may_return:
         found["outside"] = found["indented"] = False
@@ -291,7 +271,7 @@ def _placement(style: dict[str, str], layout: str) -> dict[str, Any]:
     if is_far or is_clipped or (layout == "block" and _is_collapsed(style)):
         found["outside"] = True
     if "text-indent" in style and layout != "inline" and not may_return:
-        found["indented"] = _pixels(style["text-indent"], 0) < -_FAR_PIXELS
+        found["indented"] = in_pixels(style["text-indent"], 0) < -_FAR_PIXELS
     return found
 
 
@@ -303,8 +283,8 @@ def _is_collapsed(style: dict[str, str]) -> bool:
     if overflows & {"visible", UNKNOWN} or "some-padding" in style or "wide-padding" in style:
         return False  # what overflows shows in the padding
     return any(
-        0 <= _pixels(style[size], -1) <= 1
-        and _pixels(style.get("min-" + size.removeprefix("max-"), "0"), 2) <= 1
+        0 <= in_pixels(style[size], -1) <= 1
+        and in_pixels(style.get("min-" + size.removeprefix("max-"), "0"), 2) <= 1
         for size in _SIZES
         if size in style
     )
@@ -320,7 +300,7 @@ def _is_faded(style: dict[str, str], layout: str) -> bool:
     return is_faint or _ONE_SIDED_CLIP.fullmatch(style.get("clip-path", "")) is not None
 
 
-def _pixels(value: str, otherwise: float) -> float:
+def in_pixels(value: str, otherwise: float) -> float:
     length = _LENGTH.fullmatch(value)
     if length is None or length[2] not in _PIXELS_ROUGHLY:
         return otherwise
@@ -364,63 +344,3 @@ def legacy_colour(value: str) -> str:
     if value.strip().lower() in ("", "transparent"):
         return "inherit"
     return webcolors.rgb_to_hex(webcolors.html5_parse_legacy_color(value))
-
-
-def read_sheets(sheets: Iterable[tuple[str, str]]) -> list[Rule]:
-    """The rules that may apply on a screen, given the text and the media of each sheet."""
-    rules: list[Rule] = []
-    chars_left = MAX_SHEET_CHARS
-    for sheet, media in sheets:
-        chars_left -= len(sheet)
-        if chars_left < 0:
-            raise TooComplexError
-        conditions = [_applies(media[:_MAX_MEDIA_CHARS])]
-        for piece in _without_noise(sheet).split("}"):
-            before, opens, block = piece.rpartition("{")
-            if not opens:  # the end of a condition, or a stray brace that spoils the next rule
-                conditions[1:] = conditions[1:-1] if len(conditions) > 1 else [None]
-                continue
-            if "@" in before or "{" in before:
-                *preludes, before = [_AT_STATEMENTS.sub("", text) for text in before.split("{")]
-                conditions += map(_condition, preludes)
-                if len(conditions) > _MAX_NESTING:
-                    raise TooComplexError
-            if False not in conditions and not before.startswith("@"):
-                rules.append(Rule(len(rules), before, block, None not in conditions))
-    return rules
-
-
-def _condition(prelude: str) -> bool | None:
-    """Whether the rules within such a block apply always, or never; else None."""
-    if not prelude.startswith("@"):
-        raise TooComplexError  # nested rules, which we do not follow
-    if prelude[:6].lower() == "@media":
-        return _applies(prelude[6 : 6 + _MAX_MEDIA_CHARS])
-    return False if "keyframes" in prelude else None
-
-
-def _without_noise(sheet: str) -> str:
-    """Drop comments, and the braces within strings."""
-    sheet = sheet.replace("<!--", " ").replace("-->", " ")
-    return _SHEET_NOISE.sub(lambda n: " " if n[0][0] == "/" else n[0].translate(_NO_BRACES), sheet)
-
-
-@lru_cache(maxsize=256)
-def _applies(media: str) -> bool | None:
-    """Whether a list of media queries holds on every screen, or on none; else None."""
-    answers = set()
-    for query in media.lower().split(","):
-        terms = set(map(_holds, query.strip().removeprefix("only ").split(" and ")))
-        answers.add(False if False in terms else None if None in terms else True)
-    if len(media) >= _MAX_MEDIA_CHARS or "not" in media.lower():
-        return None
-    return True if True in answers else None if None in answers else False
-
-
-def _holds(term: str) -> bool | None:
-    limit = _WIDTH_QUERY.fullmatch(term.strip())
-    if limit is None:
-        return _MEDIA_TYPES.get(term.strip())
-    pixels = _pixels(limit[2], _SCREEN_WIDTHS[0] + 1)
-    answers = {pixels <= w if limit[1] == "min" else pixels >= w for w in _SCREEN_WIDTHS}
-    return answers.pop() if len(answers) == 1 else None

@@ -13,9 +13,10 @@ from typing import NamedTuple, cast
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spamd.mail.css import UNKNOWN, TooComplexError, read_sheets
+from spamd.mail.css import UNKNOWN
 from spamd.mail.disguises import END_OF_OVERRIDE, LEFT_TO_RIGHT_OVERRIDE, RIGHT_TO_LEFT_OVERRIDE
 from spamd.mail.links import names_another_host, urls_in_text
+from spamd.mail.stylesheets import TooComplexError, read_sheets
 from spamd.mail.visibility import BLOCKS, CELLS, Cascade
 
 MAX_PAGE_CHARS = 1024 * 1024

@@ -74,6 +74,7 @@ PAGES = [
     "<style>p{display:block!important}</style><p style=display:none>WA",
     "<style>p+p,[title^=x]{opacity:0}</style><p>WA<p>WB</p><b title=xy>WC</b>",
     "<style>p:nth-child(2),b:not(.k){color:#fff}</style><p>WA<p>WB</p><b>WC</b> <b class=k>WD",
+    "<style>div{display:none;font-size:0}#i{display:block}p{font-size:14px}</style><div id=i><p>WA",
     "<style>p,:bogus{display:none}</style><p>WA",
     "<style>p:hover{display:none}/*b{display:none}*/</style><p>WA <b>WB",
     "<style>p{display:none}i{content:'/*'}p{display:block}i{content:'*/'}</style><p>WA",
