@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
+from itertools import islice
 from pathlib import Path
 
 from spamd.files import replacing
@@ -17,6 +18,7 @@ from spamd.mail.addresses import registered_domain
 from spamd.mail.disguises import domain_key
 
 _HEAD = struct.Struct("=q?7xQ")  # a stamp of what the file was made from, is_watched, how many keys
+_MOST_ALIKE = 100  # bounds the work for one message, however large the book
 
 
 def mailbox_of(address: str) -> str:
@@ -31,8 +33,13 @@ def key_of(*parts: object) -> int:
     return int.from_bytes(blake2b(text, digest_size=8).digest(), signed=True)
 
 
+def message_key(message_id: str) -> int:
+    """Hash a Message-ID, with or without its brackets and any comment beside them."""
+    return key_of((message_id.partition("<")[2] or message_id).partition(">")[0].strip())
+
+
 class AddressBook:
-    """Takes an address as `mailbox_of` spells it, and a message as the `key_of` its Message-ID."""
+    """Takes an address as `mailbox_of` spells it, and a message as its `message_key`."""
 
     def __init__(self, data: bytes) -> None:
         self.stamp, self.is_watched, count = _HEAD.unpack_from(data)
@@ -49,9 +56,11 @@ class AddressBook:
 
     def domains_like(self, domain: str) -> set[str]:
         """Return the correspondents' domains that may be one slip from this registered domain."""
-        name, dot, suffix = domain_key(domain).partition(".")
-        half = max((len(name) - 1) // 2, 1)  # a slip leaves the start or the end as it was
-        return {*self._domains(f"\n{name[:half]}"), *self._domains(f"{name[-half:]}{dot}{suffix} ")}
+        key = domain_key(domain)
+        name, dot, suffix = key.partition(".")
+        half = max((len(name) - 1) // 2, 2)  # a slip leaves the start or the end as it was
+        pieces = f"\n{key} ", f"\n{name[:half]}", f"{name[-half:]}{dot}{suffix} "
+        return {found for piece in pieces for found in islice(self._domains(piece), _MOST_ALIKE)}
 
     def _has(self, key: int) -> bool:
         place = bisect_left(self._keys, key)

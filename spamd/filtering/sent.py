@@ -39,7 +39,7 @@ class Sent(msgspec.Struct, frozen=True):
     """The addresses or logins under which the writer gets mail."""
     recipients: Sequence[str]
     message_id: str
-    """Without brackets. Empty if there is none."""
+    """The field's value, or empty if there is none."""
     written_at: float
     """In seconds since 1970. With 0, for mail without a date, any move to Junk counts as later."""
 
@@ -74,16 +74,11 @@ def spool_submitted(settings: Settings, raw: bytes, envelope: Envelope) -> None:
             metrics.SENT.inc()
 
 
-def bare_message_id(value: str) -> str:
-    """Take the brackets, and any comment beside them, off a Message-ID field's value."""
-    return (value.partition("<")[2] or value).partition(">")[0].strip()
-
-
 def _sent(header: Header, users: list[str], recipients: Sequence[str], when: float) -> Sent | None:
     recipients = [each for each in recipients if "@" in each and len(each) <= LONGEST_ADDRESS]
     if not (users and recipients) or any(map(_AUTOMATIC.match, header.lines)):
         return None
-    message_id = storable(bare_message_id("".join(header.values("message-id")[:1])))
+    message_id = storable("".join(header.values("message-id")[:1]))
     return Sent([*map(storable, users)], [*map(storable, recipients)], message_id, when)
 
 

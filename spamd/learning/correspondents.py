@@ -18,7 +18,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, select, text
 
 from spamd.clock import DAY
 from spamd.files import locked, replacing
-from spamd.filtering.address_books import AddressBooks, key_of, mailbox_of
+from spamd.filtering.address_books import AddressBooks, key_of, mailbox_of, message_key
 from spamd.filtering.sent import Sent
 from spamd.learning.lesson import AUTOMATIC_TEACHERS, UserNames
 from spamd.logs import log
@@ -124,7 +124,7 @@ class Correspondents:
                 file.write(msgspec.json.encode(now))
 
     def _rows(self, sent: Sent) -> Iterator[dict[str, object]]:
-        messages = [ANY_MESSAGE, *([key_of(sent.message_id)] if sent.message_id else [])]
+        messages = [ANY_MESSAGE, *([message_key(sent.message_id)] if sent.message_id else [])]
         written_at = min(sent.written_at, time.time())
         users = set(map(self._names.of_address, sent.users))
         for recipient in sent.recipients:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from spamd.filtering.address_books import AddressBook, key_of, mailbox_of
+from spamd.filtering.address_books import AddressBook, mailbox_of, message_key
 from spamd.filtering.decision import Reason, Rule, Verdict
 from spamd.filtering.envelope import domain_name
 from spamd.filtering.evidence import Finding, Mail, Source
@@ -95,7 +95,7 @@ class _Claims:
 
     @cached_property
     def _answered(self) -> list[int]:
-        return [*map(key_of, self._mail.extract.references)]
+        return [*map(message_key, self._mail.extract.references)]
 
     @cached_property
     def _is_report(self) -> bool:
@@ -113,7 +113,7 @@ class _Claims:
     @cached_property
     def _returned(self) -> list[int]:
         quoted = _RETURNED_ID.findall(self._report)[:MOST_RETURNED_IDS]
-        return [*self._answered, *map(key_of, quoted)]
+        return [*self._answered, *map(message_key, quoted)]
 
     @cached_property
     def _named(self) -> list[str]:

@@ -11,13 +11,12 @@ from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
-from spamd.filtering.address_books import key_of
+from spamd.filtering.address_books import message_key
 from spamd.filtering.decision import Reason, Rule, Verdict
 from spamd.filtering.envelope import domain_name, user_of
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.evidence.lists import ListedSenders
 from spamd.filtering.published import Published
-from spamd.filtering.sent import bare_message_id
 from spamd.mail.addresses import Mailbox, registered_domain
 from spamd.mail.disguises import domain_key, skeleton
 from spamd.settings.schema import Settings
@@ -79,7 +78,7 @@ class Forgery(Source):
     def _claims_on_us(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
         user = user_of(author.address, self.settings.users)
         book = self.published.address_books.get(user) if _is_posting(mail) else None
-        if book and book.has_sent(key_of(bare_message_id(mail.extract.field("message-id")))):
+        if book and book.has_sent(message_key(mail.extract.field("message-id"))):
             return
         for finding in if_disowned(mail, author, FORGED_DOMAIN):
             if book and book.is_watched:  # we would have seen it go out, so a list is no excuse
