@@ -1,10 +1,12 @@
 """Check how each user has filed their mail against how the others have.
 
-A folder that the rest of the site contradicts is mislabelled, and teaches nothing. Where users
-disagree on a sender, that is a matter of taste, and the minority's lessons stay their own.
+A folder that the rest of the site contradicts is mislabelled, and teaches nothing. Nor does a
+stranger's message that looks like spam and was merely opened. Where users disagree on a sender,
+that is a matter of taste, and the minority's lessons stay their own.
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -25,9 +27,12 @@ USERS_REMEMBERED = 12  # of those who junk a sender, and of those who keep it
 SENDERS_REMEMBERED = 50_000
 
 FOLDS = 3
-SURE = 0.9  # the probability of the other label from which a message counts as contradicted
+# The probabilities beyond which a label counts as contradicted. Junk is where the spam that fools
+# filters ends up, so it gets more benefit of the doubt.
+SURELY_SPAM, SURELY_HAM = 0.9, 0.01
 CONTRADICTED_SHARE, CONTRADICTED_AT_LEAST = 0.4, 5  # of the messages of a mislabelled folder
 JUDGED_PER_FOLDER = 40
+STRANGER = 2  # the most kept messages that a stranger has sent
 FIT_TO_JUDGE, ENOUGH_TO_JUDGE = 15, 1_000  # messages of each label
 
 
@@ -40,6 +45,7 @@ class Filed(NamedTuple):
     former: bytes | None  # as in a Lesson
     sender: int  # a hash of the address in From, or without one, of the identity
     extract: bytes  # packed
+    is_merely_opened: bool  # it lies where it was delivered, neither answered nor starred
 
     @property
     def user(self) -> str:
@@ -80,10 +86,15 @@ class _Case(NamedTuple):
     exhibits: list[Example]  # those of them that it is judged by
 
 
-def mislabelled_folders(
-    messages: Sequence[Filed], settings: ScorerSettings, live: Model | None
-) -> set[Tally]:
-    """Return the folders that a filter which knows only the others mostly contradicts.
+class Doubts(NamedTuple):
+    folders: set[Tally]
+    messages: set[bytes]  # spam that a user opened and left in the inbox
+
+
+def cross_check(
+    messages: Sequence[Filed], habits: Habits, settings: ScorerSettings, live: Model | None
+) -> Doubts:
+    """Find the folders and messages that a filter which knows only the other folders contradicts.
 
     If `messages` are too few to make such a filter, the `live` one judges the kept mail. It cannot
     judge Junk, which is where users put its mistakes.
@@ -99,24 +110,45 @@ def mislabelled_folders(
         chances = [
             score(judge, example.tokens(), settings).probability for example in case.exhibits
         ]
-        against = sum((1 - chance if case.is_spam else chance) > SURE for chance in chances)
+        against = sum(p < SURELY_HAM if case.is_spam else p > SURELY_SPAM for p in chances)
         return against >= CONTRADICTED_AT_LEAST and against > CONTRADICTED_SHARE * len(chances)
 
+    def looks_like_spam(message: Filed, judge: Model) -> bool:
+        return (
+            score(judge, tokenizer.tokenize(unpack(message.extract)), settings).probability
+            > SURELY_SPAM
+        )
+
+    unproven, left_behind = _from_strangers(messages, habits), set[bytes]()
     with TokenSpool(Path(tempfile.gettempdir())) as spool:
         cases, suspects = list(_cases(messages, tokenizer, spool)), []
         for fold in range(FOLDS):
-            tried = [case for case in cases[fold::FOLDS] if _is_on_trial(case)]
             others = [case for number, case in enumerate(cases) if number % FOLDS != fold]
-            judge = judge_from(others) if tried else None
-            for case in tried:
-                own_judge = judge or (None if case.is_spam else live)
-                if own_judge and is_contradicted(case, own_judge):
+            fresh = judge_from(others)
+            for case in cases[fold::FOLDS]:
+                if not (judge := fresh or (None if case.is_spam else live)):
+                    continue
+                if _is_on_trial(case) and is_contradicted(case, judge):
                     suspects.append(case)
+                for message in () if case.is_spam else unproven.get(case.tally, ()):
+                    if looks_like_spam(message, judge):
+                        left_behind.add(message.identity)
         # A mislabelled folder may have turned a judge against an honest one.
         doubted = {case.tally for case in suspects}
         if suspects and (judge := judge_from([c for c in cases if c.tally not in doubted])):
             suspects = [case for case in suspects if is_contradicted(case, judge)]
-    return {case.tally for case in suspects}
+    return Doubts({case.tally for case in suspects}, left_behind)
+
+
+def _from_strangers(messages: Sequence[Filed], habits: Habits) -> dict[Tally, list[Filed]]:
+    """Return, by folder, the kept mail for which nothing speaks but that it was opened."""
+    kept = Counter(message.sender for message in messages if not message.is_spam)
+    folders: dict[Tally, list[Filed]] = {}
+    for message in messages:
+        is_stranger = kept[message.sender] <= STRANGER and message.sender not in habits.keepers
+        if message.is_merely_opened and is_stranger:
+            folders.setdefault(message.tally, []).append(message)
+    return folders
 
 
 def _cases(messages: Sequence[Filed], tokenizer: Tokenizer, spool: TokenSpool) -> Iterator[_Case]:

@@ -23,14 +23,14 @@ from spamd.files import replacing
 from spamd.filtering.decision import Lacking
 from spamd.filtering.published import Published
 from spamd.filtering.sent import Sent, read_sent
-from spamd.learning.consensus import Filed, Habits, mislabelled_folders
+from spamd.learning.consensus import Filed, Habits, cross_check
 from spamd.learning.lesson import MAILBOXES, Lesson, Taught, unreadable
 from spamd.learning.teacher import DAY, Teacher
 from spamd.logs import log
 from spamd.mail.addresses import parse_addresses
 from spamd.mail.extract import pack, unpack
 from spamd.mailboxes.disk import DiskStore
-from spamd.mailboxes.flags import stored_header
+from spamd.mailboxes.flags import Flags, stored_header, was_called_spam
 from spamd.mailboxes.folders import Store
 from spamd.mailboxes.roles import Role
 from spamd.mailboxes.survey import Bookmark, Chosen, Survey, Tally, digest
@@ -41,6 +41,7 @@ from spamd.store.ledger import Selection
 BOOKMARK_DAYS = 90  # after a folder was last there
 PROBLEMS_LOGGED = 100  # a night
 MISLABELLED = "mislabelled, to judge by the other folders"
+LEFT_BEHIND = "like spam, from a stranger, and merely opened"
 IN_BOTH = "both in Junk and in another of the user's folders"
 _LOGIN = re.compile(r"\S+@\S+|[a-z0-9._-]+(?<!\.mbox)")
 
@@ -68,6 +69,7 @@ class Sweep:
             self._memory = msgspec.msgpack.decode(self._file.read_bytes(), type=_Memory)
         self._lessons: list[tuple[Filed, str | None]] = []  # each with its user, if it is personal
         self._sent: list[Sent] = []
+        self._users_with_junk: set[str] = set()
 
     @property
     def is_first(self) -> bool:
@@ -84,6 +86,8 @@ class Sweep:
         survey, messages = Survey(self._memory.bookmarks, limit), list[Filed]()
         with closing(self._store):
             sample = survey.choose(progress(self._store.folders(), "folders", None))
+            folders = (tally.folder for tally in survey.tallies)
+            self._users_with_junk = {each.user for each in folders if each.role is Role.JUNK}
             for chosen, found in progress(survey.read(sample), "messages", len(sample)):
                 try:
                     items = list(self._take(chosen, found))
@@ -120,7 +124,7 @@ class Sweep:
             self._note_sent(tally, found.raw)
             return
         for item in reported(found, is_spam, self._settings.our_domains):
-            yield self._filed(tally, is_spam, item) if isinstance(item, Found) else item
+            yield self._filed(chosen, item) if isinstance(item, Found) else item
 
     def _note_sent(self, tally: Tally, raw: bytes) -> None:
         """Credit the mailbox's user, who could write any From, by their address if it is known."""
@@ -133,15 +137,29 @@ class Sweep:
         else:
             tally.left_out["sent automatically, or to nobody"] += 1
 
-    def _filed(self, tally: Tally, is_spam: bool, found: Found) -> Filed:
-        lesson = Lesson.on(found.raw, is_spam)
+    def _filed(self, chosen: Chosen, found: Found) -> Filed:
+        tally, lesson = chosen.tally, Lesson.on(found.raw, chosen.role is Role.JUNK)
         extract = lesson.extract(self._settings.trust.authserv_id)
-        sender = extract.authors.first.address or lesson.identity.hex()
-        return Filed(tally, is_spam, lesson.identity, lesson.former, digest(sender), pack(extract))
+        is_in_inbox = chosen.role is Role.KEPT and tally.folder.name.upper() == "INBOX"
+        is_merely_opened = is_in_inbox and not chosen.entry.flags & Flags.VALUED
+        if is_merely_opened and tally.folder.user in self._users_with_junk:
+            is_merely_opened = not was_called_spam(found.raw)  # or it was fetched back from Junk
+        sender = digest(extract.authors.first.address or lesson.identity.hex())
+        return Filed(
+            tally,
+            lesson.is_spam,
+            lesson.identity,
+            lesson.former,
+            sender,
+            pack(extract),
+            is_merely_opened,
+        )
 
     def _settle(self, messages: list[Filed]) -> None:
         """Decide which messages are lessons, and for whom."""
-        for tally in mislabelled_folders(messages, self._settings.scorer, self._live_model()):
+        habits = self._memory.habits
+        doubts = cross_check(messages, habits, self._settings.scorer, self._live_model())
+        for tally in doubts.folders:
             tally.whole = MISLABELLED
         filings = {(m.user, m.identity, m.is_spam) for m in messages if not m.tally.whole}
         sound = []
@@ -149,9 +167,10 @@ class Sweep:
             is_in_both = (message.user, message.identity, not message.is_spam) in filings
             if reason := message.tally.whole or (is_in_both and IN_BOTH):
                 message.tally.left_out[reason] += 1
+            elif message.is_merely_opened and message.identity in doubts.messages:
+                message.tally.left_out[LEFT_BEHIND] += 1
             else:
                 sound.append(message)
-        habits = self._memory.habits
         habits.note(sound)
         site_ham = {m.identity for m in sound if not m.is_spam and not habits.is_personal(m)}
         for message in sound:

@@ -23,6 +23,7 @@ Key = TypeVar("Key")
 class Flags(IntFlag):
     NONE = 0
     SEEN = auto()  # or answered, forwarded or starred: a person has dealt with it
+    VALUED = auto()  # answered or starred
     DELETED = auto()
     DRAFT = auto()
     JUNK = auto()
@@ -33,19 +34,27 @@ class Flags(IntFlag):
     IN_SENT = auto()
 
 
+_VALUED = Flags.SEEN | Flags.VALUED
 KEYWORDS = {
-    Flags.SEEN: [r"\Seen", r"\Answered", r"\Flagged", "$Forwarded"],
+    Flags.SEEN: [r"\Seen", "$Forwarded"],
+    _VALUED: [r"\Answered", r"\Flagged"],
     Flags.DELETED: [r"\Deleted"],
     Flags.DRAFT: [r"\Draft"],
     Flags.JUNK: ["$Junk", "Junk", "$Phishing"],
     Flags.NOT_JUNK: ["$NotJunk", "NotJunk", "NonJunk"],
 }
 _BY_KEYWORD = {word.lower(): flag for flag, words in KEYWORDS.items() for word in words}
-_MAILDIR_LETTERS = dict.fromkeys("SRFP", Flags.SEEN) | {"T": Flags.DELETED, "D": Flags.DRAFT}
-_MBOX_LETTERS = dict.fromkeys("RAF", Flags.SEEN) | {"D": Flags.DELETED, "T": Flags.DRAFT}
-# Thunderbird's bits: read, replied, starred or forwarded; expunged; deleted on the IMAP server.
+_MAILDIR_LETTERS = {
+    **dict.fromkeys("SP", Flags.SEEN),
+    **dict.fromkeys("RF", _VALUED),
+    "T": Flags.DELETED,
+    "D": Flags.DRAFT,
+}
+_MBOX_LETTERS = {"R": Flags.SEEN, "A": _VALUED, "F": _VALUED, "D": Flags.DELETED, "T": Flags.DRAFT}
+# Thunderbird's bits: read or forwarded; replied or starred; expunged; deleted on the IMAP server.
 _MOZILLA_BITS = [
-    ("x-mozilla-status", 0x1007, Flags.SEEN),
+    ("x-mozilla-status", 0x1001, Flags.SEEN),
+    ("x-mozilla-status", 0x0006, _VALUED),
     ("x-mozilla-status", 0x0008, Flags.DELETED),
     ("x-mozilla-status2", 0x0020_0000, Flags.DELETED),
 ]

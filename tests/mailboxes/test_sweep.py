@@ -112,8 +112,23 @@ def test_mislabelled_folder_is_reported_and_left_out(site, root, maildirs, folde
 
     [line] = done.stderr.decode().splitlines()
     assert f"office@example.com's {folder}: mislabelled" in line
+    assert "held out of training" in done.stdout.decode()
     assert counts(site) == (60, 60)
     assert site.json("users", "list") == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "flags", "top", "ham"),
+    [("", "S", b"", 60), ("", "RS", b"", 61), ("", "S", FILED, 61), ("Archive", "S", b"", 61)],
+)
+def test_spam_like_mail_is_ham_if_answered_rescued_or_filed_but_not_if_merely_opened(
+    site, root, maildirs, folder, flags, top, ham
+):
+    store(maildirs[0], folder, [top + sample.spam(100)], flags)
+
+    result = sweep(site, root, "--dry-run")
+
+    assert (result["spam"], result["ham"] + result["personal"]) == (60, ham)
 
 
 def test_later_sweep_reads_only_what_is_new_and_follows_moves(site, root, maildirs):
