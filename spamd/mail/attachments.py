@@ -16,18 +16,18 @@ from spamd.mail.decoding import decode_document, decode_transfer
 from spamd.mail.disguises import RIGHT_TO_LEFT_OVERRIDE, without_controls
 from spamd.mail.extract import Attachment
 from spamd.mail.links import follow, link_hosts, urls_in_text
-from spamd.mail.mime import Part
+from spamd.mail.mime import TRANSFER_ENCODINGS, Part
 from spamd.processes import ChildFailed, run_in_child
 
 MAX_NAME_CHARS = 200
-MAX_PDF_BYTES = 5 * 1024 * 1024
+MAX_PDF_BYTES = 5 * 1024 * 1024  # as encoded
 MAX_PDF_PAGES = 3
 MAX_PDF_CHARS = 2000
 PDF_SECONDS = 1.0  # the worker waits meanwhile; an invoice takes a thirtieth of this
 _PDF_MEMORY = 256 * 1024 * 1024
 _MAX_PDF_LINKS = 50
 _MAX_CALENDAR_BYTES = 1024 * 1024
-_SNIFFED_BYTES = 1024
+_SNIFFED_BYTES = 1500  # a PDF may start anywhere in its first kilobyte
 
 # What Windows or Java runs at a double click.
 _PROGRAMS = """appx appxbundle bat chm cmd com cpl exe hta jar js jse lnk msc msi msix msp pif ps1
@@ -80,9 +80,13 @@ def kind_by_type(part: Part) -> str:
     return _BY_TYPE.get(part.content.type, "")
 
 
-def _kind(raw: bytes, part: Part, names: list[str]) -> str:
+def _first_bytes(raw: bytes, part: Part) -> bytes:
     end = min(part.end, part.start + _SNIFFED_BYTES)
-    start = decode_transfer(raw[part.start : end], part.content.encoding)
+    return decode_transfer(raw[part.start : end], part.content.encoding)
+
+
+def _kind(raw: bytes, part: Part, names: list[str]) -> str:
+    start = _first_bytes(raw, part)
     if _EXECUTABLE.match(start):
         return "program"
     is_opaque = part.content.type.startswith("application/")
@@ -118,14 +122,17 @@ def read_calendar(data: bytes, charset: str) -> tuple[str, str, list[str]]:
     return "\n".join(prose), "<br>".join(markup), urls
 
 
-def read_pdf(data: bytes) -> tuple[str, list[str]] | None:
+def read_pdf(raw: bytes, part: Part) -> tuple[str, list[str]] | None:
     """The start of a PDF's text, and its links. None if it is locked, damaged or too costly.
 
     A PDF may be a payslip, and the ledger keeps what we return. So every digit becomes 0, and of a
     link, whose path may open an account, only the host is left.
     """
-    if len(data) > MAX_PDF_BYTES:
+    if part.end - part.start > MAX_PDF_BYTES or b"%PDF" not in _first_bytes(raw, part):
         return None
+    data = raw[part.start : part.end]
+    if part.content.encoding in TRANSFER_ENCODINGS:
+        data = decode_transfer(data, part.content.encoding)
     try:
         text, urls = run_in_child(partial(_parse_pdf, data), PDF_SECONDS)
     except (ChildFailed, OSError, MemoryError, RuntimeError):  # PdfiumError is a RuntimeError

@@ -7,7 +7,7 @@ import re
 import string
 from collections.abc import Iterable
 
-from spamd.mail.attachments import MAX_PDF_BYTES, read_calendar, read_pdf
+from spamd.mail.attachments import read_calendar, read_pdf
 from spamd.mail.decoding import MAX_REPAIRS, decode_document, decode_transfer
 from spamd.mail.disguises import in_visual_order, undisguise
 from spamd.mail.html import declared_charset, read_html, strip_tags
@@ -18,6 +18,7 @@ MAX_STYLED_PAGES = 3  # of one message; further ones only have their tags stripp
 MAX_PDFS = 2
 LITTLE_TEXT_CHARS = 500  # a greeting and a signature
 _CHARS_AT_ONCE = 4096
+_END_CHARS = 64 * 1024
 _SHORT_CHARS = 1500  # too short for padding to push anything out of a tokenizer's reach
 
 _ODD_LINE_END = re.compile(r"\r\r*+\n?")
@@ -117,21 +118,19 @@ class Body:
         return page.text
 
     def _add_pdf(self, part: Part) -> None:
-        is_small = part.end - part.start < 2 * MAX_PDF_BYTES
-        data = self._raw[part.start : part.end] if is_small else b""
-        if part.content.encoding in ("base64", "quoted-printable"):
-            data = decode_transfer(data, part.content.encoding)
-        if b"%PDF" in data[:1024] and (content := read_pdf(data)):
+        if content := read_pdf(self._raw, part):
             self.shown.append(content[0])
             self.urls += content[1]
 
     def _without_blobs(self, text: str) -> str:
-        if "-----BEGIN " in text:
-            self.blobs.update(name.lower().replace(" ", "-") for name in _ARMOUR.findall(text)[:5])
+        # The middle of a long text is cut anyway.
+        ends = text if len(text) < 2 * _END_CHARS else text[:_END_CHARS] + text[-_END_CHARS:]
+        if "-----BEGIN " in ends:
+            self.blobs.update(name.lower().replace(" ", "-") for name in _ARMOUR.findall(ends)[:5])
             text = _ARMOUR.sub("\n", text, MAX_REPAIRS)
-        if b" " + b"a" * 56 in f" {text}".encode().translate(_WORD_SHAPES):
+        if b" " + b"a" * 56 in f" {ends}".encode().translate(_WORD_SHAPES):
             text = self._without(_BASE64, "base64", text)
-        return self._without(_UUENCODED, "uuencode", text)
+        return self._without(_UUENCODED, "uuencode", text) if _UUENCODED.search(ends) else text
 
     def _without(self, pattern: re.Pattern[str], blob: str, text: str) -> str:
         text, count = pattern.subn("\n", text, MAX_REPAIRS)

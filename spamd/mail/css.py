@@ -17,7 +17,7 @@ DEFAULT_FONT_PIXELS = 16.0
 UNKNOWN = "?"
 _FAINT = 0.05  # opacity, or a factor of scale
 _FAR_PIXELS = 900  # `-999px` is the usual way off the page
-MAX_DECLARATIONS = 100
+_MAX_DECLARATIONS = 100
 
 Declarations = tuple[tuple[str, str, bool], ...]
 """Each with its property, its value and whether it is `!important`."""
@@ -116,7 +116,7 @@ def parse_declarations(style: str) -> Declarations:
         if _HIDES_SEMICOLON.search(style):
             return _ANYTHING
     texts = _MAY_MATTER.findall(f";{style}")
-    return sum(map(_declaration, texts), ()) if len(texts) < MAX_DECLARATIONS else _ANYTHING
+    return sum(map(_declaration, texts), ()) if len(texts) < _MAX_DECLARATIONS else _ANYTHING
 
 
 def _placeholder(noise: re.Match[str]) -> str:
@@ -170,7 +170,6 @@ def _is_ordinary(name: str, value: str) -> bool:
     return name.startswith("margin") and 0 <= in_pixels(value, 0) < _FAR_PIXELS
 
 
-@lru_cache(maxsize=1024)
 def look_of(declared: Declarations, layout: str) -> Look:
     """The effect of declarations, in cascade order, on a "block", "inline" or "cell" element."""
     style = {name: value for name, value, _ in sorted(declared, key=itemgetter(2))}

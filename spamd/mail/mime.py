@@ -30,7 +30,7 @@ _PARAMETER = re.compile(
 )
 _AFTER_BOUNDARY = re.compile(rb"--|[ \t\r]*+(?:\n|\Z)")
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
-_TRANSFER_ENCODINGS = ("base64", "quoted-printable")
+TRANSFER_ENCODINGS = ("base64", "quoted-printable")
 
 
 class Content(NamedTuple):
@@ -127,7 +127,7 @@ class Structure:
         self.parts.append(part)
         is_multipart = part.content.type.startswith("multipart/")
         is_message = part.content.type in _MESSAGE_TYPES
-        if not (is_multipart or (is_message and part.content.encoding not in _TRANSFER_ENCODINGS)):
+        if not (is_multipart or (is_message and part.content.encoding not in TRANSFER_ENCODINGS)):
             return
         if not levels_left:
             self.truncated = True

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamd.mail.css import (
-    MAX_DECLARATIONS,
     PAGE,
     UNKNOWN,
     Colour,
@@ -22,7 +21,7 @@ from spamd.mail.css import (
     look_of,
     parse_declarations,
 )
-from spamd.mail.stylesheets import Matcher, Rule, TooComplexError
+from spamd.mail.stylesheets import Matcher, Rule
 
 SMALLEST_FONT_PIXELS = 3
 LEAST_CONTRAST = 16  # of 255, in the channel that differs most
@@ -60,6 +59,7 @@ _MAY_HIDE = re.compile(
     r"color|background|visib|opac|overflow|position|clip|scale|translate|direction|bidi|\\"
     r"|display\s*:\s*(?:n|inline)|-\d{3}|font(?:-size)?\s*:\s*(?:[012](?!\d)|\.|\d\d?%)"
 )
+_WORDED = re.compile(r"\W{0,200}+\w| \Z")  # a lone space may part a word
 _MAY_RESTORE = re.compile(r"display|visib|all\s*:|animation|\\")
 
 Style = dict[str, Any]
@@ -89,18 +89,24 @@ class Cascade:
         elaborate page a sample is judged first, and the rest only if that shows a trick.
         """
         if self._is_elaborate:
-            sample = _sample(texts[_PREVIEW_NODES:])
-            hidden = self._judge_in_stages(texts[:_PREVIEW_NODES] + sample, rules)
+            # Layouts are full of hidden spacers, which have no letters.
+            worded = [node for node in texts if _WORDED.match(node.text_content or "")]
+            preview, sample = worded[:_PREVIEW_NODES], _sample(worded[_PREVIEW_NODES:])
+            # A rule for all of a tag sets the page's ordinary look, and is costly to match.
+            named = [rule for rule in rules if "." in rule.selectors or "#" in rule.selectors]
+            hidden = self._judge_in_stages(preview + sample, named, rules)
             sampled = {node.mem_id for node in sample}
             has_filler = any(node.mem_id in sampled or how != "removed" for node, how in hidden)
             is_turned = any(look.overrides_direction for _, look, _ in self.reflowed.values())
             if not (has_filler or is_turned):
                 return hidden
-        return self._judge_in_stages(texts, rules)
+        return self._judge_in_stages(texts, rules, rules)
 
-    def _judge_in_stages(self, texts: list[LexborNode], rules: list[Rule]) -> list[Hidden]:
-        """Judge by the rules that may hide text. The others are matched only to check a finding."""
-        hiding = [r for r in rules if r.is_certain and _MAY_HIDE.search(r.declarations.lower())]
+    def _judge_in_stages(
+        self, texts: list[LexborNode], first: list[Rule], rules: list[Rule]
+    ) -> list[Hidden]:
+        """Judge by those of `first` that may hide text. The others only check a finding."""
+        hiding = [r for r in first if r.is_certain and _MAY_HIDE.search(r.declarations.lower())]
         self._matcher.offer(hiding)
         hidden = self._judge(texts)
         if hidden and all(how == "removed" for _, how in hidden):
@@ -140,12 +146,10 @@ class Cascade:
         inline = attributes.get("style") or ""
         if not (declared or inline):
             return outer
-        if len(declared) > MAX_DECLARATIONS:
-            raise TooComplexError
-        if len(inline) < _MAX_CACHED_CHARS:
+        if len(inline) + 50 * len(declared) < _MAX_CACHED_CHARS:
             look = _usual_look(tag, declared, inline)
-        else:
-            self._matcher.spend(10 * len(inline))  # the parser may have copied it a thousand times
+        else:  # the parser may have copied it a thousand times
+            self._matcher.spend(10 * len(inline) + 200 * len(declared))
             look = _look(tag, declared, inline)
         if outer["inline_backdrop"] and look.flow:
             outer = outer | _NO_BACKDROP
@@ -165,8 +169,6 @@ def _sample(texts: list[LexborNode]) -> list[LexborNode]:
     Filler comes first, or is the longest node or much of the text. Junk within words is every other
     node.
     """
-    # Layouts are full of no-break spaces in a tiny font.
-    texts = [node for node in texts if node.text_content != "\xa0"]
     lengths = [len(node.text_content or "") for node in texts]
     if not texts:
         return []
@@ -178,7 +180,7 @@ def _look(tag: str, declared: Declarations, inline: str) -> Look:
     return look_of(declared + parse_declarations(inline), _LAYOUTS.get(tag, "inline"))
 
 
-_usual_look = lru_cache(maxsize=1024)(_look)  # pages repeat a few styles many times
+_usual_look = lru_cache(maxsize=4096)(_look)  # pages repeat a few styles many times
 
 
 @lru_cache(maxsize=1024)
