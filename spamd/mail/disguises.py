@@ -188,6 +188,8 @@ def _plain(styled: str) -> str:
     """The ASCII that a character of the styled blocks stands for, or ""."""
     if named := _LETTER_BY_NAME.fullmatch(unicodedata.name(styled, "")):
         return named[3].lower() if "SMALL" in named.groups() else named[3]
+    if " WITH " in unicodedata.name(styled, ""):
+        return ""  # a letter in its own right, such as the hooked ones of Hausa
     plain = unicodedata.normalize("NFKC", styled)
     if not plain.isascii():
         return _twin(plain[0])

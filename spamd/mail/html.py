@@ -129,7 +129,7 @@ class _Tree:
                 self._linking.append((node, tag))
             if tag in _NEVER_SHOWN:
                 self._unshown.append(node)
-            elif tag not in _SEPARATE:
+            elif tag not in _SEPARATE and not (tag == "tspan" and "x" in node.attributes):
                 self._inline.append(node)
                 if (child := node.first_child) and child.is_empty_text_node and not child.next:
                     self._texts.append(child)  # a hidden space does not part a word

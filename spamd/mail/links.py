@@ -39,15 +39,18 @@ _PLAIN_URL = re.compile(
 )
 _PORT = re.compile(r":\d*+$")
 _CARRIED = re.compile(
-    r"ttp(?<=[=/?_#;*]http)s?(?::|%(?:25)*+3[Aa])(?:/|%(?:25)*+2[Ff])[^&]*+|aHR0c(?<![^\W_]aHR0c)[\w-]++"
+    r"ttp(?<=[=/?_#;*]http)s?(?::|%(?:25)*+3[Aa])(?:/|%(?:25)*+2[Ff])[^&]*+|aHR0c[\w-]++"
 )
-_AMP = re.compile(r"(?:www\.)?google\.[a-z.]{2,6}/amp/(?:s/)?(.+)")
+# Google's cache and Mimecast name their target without a scheme.
+_BARE_TARGET = re.compile(
+    r"(?:(?:www\.)?google\.[a-z.]{2,6}/amp/(?:s/)?|[\w.-]*\.mimecast(?:protect)?\.com/s/.*?domain=)(.+)"
+)
 _PROOFPOINT_ESCAPES = str.maketrans("-_", "%/")
 # Gateways that rewrite every link of the mail that passes them. They say nothing of the sender.
 _GATEWAYS = (
     *(".safelinks.protection.outlook.com", "urldefense.com", "urldefense.proofpoint.com"),
     *("linkprotect.cudasvc.com", ".check.trendmicro.com", "secure-web.cisco.com"),
-    "protect.checkpoint.com",
+    *("protect.checkpoint.com", ".mimecast.com", ".mimecastprotect.com"),
 )
 _NAMED_HOST = re.compile(
     r"(https?://|www\.)?((?:[\w-]{1,63}\.){1,9}(\w{2,24}))(?:[/:?]\S*+)?", re.I
@@ -126,13 +129,13 @@ def _host(written: str) -> str:
 
 
 def _may_carry_another(url: str) -> bool:
-    return url.find("http", 4) > 0 or "aHR0c" in url or "/amp/" in url
+    return url.find("http", 4) > 0 or "aHR0c" in url or "/amp/" in url or "domain=" in url
 
 
 def _carried_url(link: str) -> str:
     """The URL that a redirector's link holds: as it is, percent-encoded, or in base64."""
-    if amp := _AMP.match(link):
-        return f"//{amp[1]}"
+    if target := _BARE_TARGET.match(link):
+        return f"//{target[1]}"
     if link.startswith("urldefense.proofpoint.com/v2/"):
         link = link.translate(_PROOFPOINT_ESCAPES)
     carried = _CARRIED.search(link)

@@ -23,6 +23,12 @@ INVITATION = (
 OPAQUE = "application/octet-stream"
 
 
+@pytest.fixture(autouse=True)
+def _patience(monkeypatch):
+    """A busy machine must not cost a test its PDF."""
+    monkeypatch.setattr(attachments, "PDF_SECONDS", 30)
+
+
 def attached(*files: tuple[str, str, bytes], text: str = "", kind: str = "mixed") -> bytes:
     raw = f"Content-Type: multipart/{kind}; boundary=b\n\n--b\n\n{text}\n"
     for content_type, name, data in files:

@@ -13,6 +13,7 @@ from tests.support.recent_mail import layout
         ("<table><td>one</td><td>two</td>", "one\ntwo"),
         ("che<div style=display:inline>ap</div><b style=display:block>pills</b>", "cheap\npills"),
         ("pi<b style=font-size:0> </b>l<br hidden>l<div hidden>x</div>s", "pills"),
+        ("<svg><text><tspan x=0>one</tspan><tspan x=0>t<tspan>wo", "one\ntwo"),
         ("buy<b style=color:white>x</b>pills", "buy pills"),
         ("&pound;5&nbsp;&amp; &#x66;r&#101e &bogus; 1 < 2", "£5 & free &bogus; 1 < 2"),
         (f"&#{'0' * 5000}65; &#{'9' * 5000};", "A \ufffd"),

@@ -54,6 +54,7 @@ def test_a_redirector_gives_its_target_and_itself(url):
         ("http://bücher.example/", ["xn--bcher-kva.example"]),
         ("http://example.org?@example.com", ["example.org"]),
         ("https://www.google.com/amp/s/example.org/a", ["example.org", "www.google.com"]),
+        ("https://protect-eu.mimecast.com/s/Ab1?domain=example.org", ["example.org"]),
         ("mailto:desk@example.org", []),
         ("/relative", []),
     ],

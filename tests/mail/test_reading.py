@@ -223,7 +223,7 @@ def test_many_links_to_one_host_do_not_crowd_out_another():
         ("ʏᴏᴜʀ ᴘᴀꜱꜱᴡᴏʀᴅ ɪꜱ ғʀᴇᴇ", "your password is free", ["styled"]),
         ("🅵🆁🅴🅴 ⓒⓐⓢⓗ lɑter", "FREE cash later", ["styled"]),
         ("Ꭺpple ꓓeal сору nօw", "Apple Deal copy now", ["look-alike"]),
-        ("ﬁne Acme™, ılık, Привет", "fine Acme™, ılık, Привет", []),
+        ("ﬁne Acme™, ılık, ɗaya, Привет", "fine Acme™, ılık, ɗaya, Привет", []),
         ("your \u202e(yadot) drowssap\u202c ends", "your password (today) ends", ["reversed"]),
         ("\u202eשלום\u202c", "שלום", []),
         ("s\u0336a\u0336l\u0336e\u0336", "sale", []),

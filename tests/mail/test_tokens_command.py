@@ -1,0 +1,22 @@
+from tests.support.daemon import Site
+
+MESSAGE = b"""\
+From: <desk@example.net> (Payroll <boss@example.com>)
+Subject: [EXTERNAL] Notice
+Content-Type: text/html
+
+<bdo dir=rtl>yfirev</bdo> <a href="https://go.example.com/?u=https%3A%2F%2Fa.example.co.uk">now</a>
+<p style="color:#eef;background:#eef">rhubarb<p>-----BEGIN PGP MESSAGE-----
+"""
+
+
+def test_tokens_shows_the_words_as_they_look_and_spells_out_the_traits(tmp_path):
+    tokens = Site(tmp_path).json("tokens", stdin=MESSAGE)
+
+    words, header = (
+        {one["token"] for one in tokens if one["view"] == view and " " not in one["token"]}
+        for view in ("word", "header")
+    )
+    assert words == {"notice", "verify", "now"}
+    assert header >= {"from:desk@example.net", "link:example.co.uk", "blob:pgp-message"}
+    assert header >= {"disguise:reversed", "disguise:hidden"}
