@@ -8,7 +8,7 @@ import msgspec
 from spamd.errors import SpamdError, describe
 from spamd.filtering.envelope import domain_name, split_address, user_of
 from spamd.mail.extract import Extract
-from spamd.mail.identity import former_identity, identity, original
+from spamd.mail.identity import identities, original
 from spamd.mail.reading import read_mail
 from spamd.mailboxes.walk import Found, Skipped
 from spamd.settings.schema import UserSettings
@@ -31,7 +31,8 @@ class Lesson(NamedTuple):
     def on(cls, raw: bytes, is_spam: bool, source: str = "a message") -> Self:
         """Make a lesson of a message as it was stored, perhaps inside another filter's wrapping."""
         raw = original(raw)
-        return cls(identity(raw), is_spam, raw, source, former=former_identity(raw))
+        identity, former = identities(raw)
+        return cls(identity, is_spam, raw, source, former=former)
 
     @property
     def scope(self) -> str:

@@ -13,7 +13,6 @@ from spamd.mail.header import (
     NOT_BLANK,
     Fields,
     Header,
-    read_subject,
     read_top_header,
     sort_fields,
     subject_after_spam_tag,
@@ -31,19 +30,18 @@ _WRAPPER_BYTES = 64 * 1024  # SpamAssassin's header and report are a few kilobyt
 
 def identity(raw: bytes) -> bytes:
     """16 bytes that cover the sender's main fields and the whole body, attachments included."""
+    return identities(raw)[0]
+
+
+def identities(raw: bytes) -> tuple[bytes, bytes | None]:
+    """The identity; and the one that version 0.1 gave, which counted most tags, if that differs."""
     raw = with_line_feeds(raw)
     header = read_top_header(raw)
     fields = sort_fields(header.lines)
-    return _digest(raw, header, fields, read_subject(fields))
-
-
-def former_identity(raw: bytes) -> bytes | None:
-    """The identity that version 0.1 gave a message, if it differs: it counted most subject tags."""
-    raw = with_line_feeds(raw)
-    header = read_top_header(raw)
-    fields = sort_fields(header.lines)
-    subject = subject_after_spam_tag(fields)
-    return None if subject == without_tags(subject) else _digest(raw, header, fields, subject)
+    tagged = subject_after_spam_tag(fields)
+    subject = without_tags(tagged)
+    former = None if tagged == subject else _digest(raw, header, fields, tagged)
+    return _digest(raw, header, fields, subject), former
 
 
 def _digest(raw: bytes, header: Header, fields: Fields, subject: str) -> bytes:

@@ -71,7 +71,7 @@ _GMAIL_UNREAD = re.compile(
 )
 # Copies that passed through Windows have ; or ! for the colon.
 _MAILDIR_INFO = re.compile(r"[:;!]2,([A-Za-z]*)(?:\.\w+)?\Z")
-_STORE_FIELD = re.compile(rb"(?:\A|[\r\n])(?:Status|X-(?:Status|Keywords|Mozilla-|Gmail-L))", re.I)
+_STORE_FIELD = re.compile(rb"\n(?:status|x-(?:status|keywords|mozilla-|gmail-l))")
 _SAYS_SPAM = {
     "x-spam-probability": re.compile(r".*verdict=spam"),
     "x-spamd-result": re.compile(r"default: True"),
@@ -120,8 +120,9 @@ class MaildirFlags:
 
 def header_flags(raw: bytes) -> Flags:
     """Return the flags that an mbox, Thunderbird or Google Takeout keeps in header fields."""
+    raw = with_line_feeds(raw)
     end = EMPTY_LINE.search(raw)
-    if not _STORE_FIELD.search(raw, 0, end.start() if end else len(raw)):
+    if not _STORE_FIELD.search(b"\n" + raw[: end.start() if end else None].lower()):
         return Flags.NONE
     header = stored_header(raw)
     letters = [word for name in ("status", "x-status") for word in header.values(name)]

@@ -8,7 +8,7 @@ from spamd.bayes.tokenizer import Tokenizer
 from spamd.errors import SpamdError
 from spamd.learning import lesson
 from spamd.mail.extract import pack
-from spamd.mail.identity import former_identity
+from spamd.mail.identity import identities
 from spamd.mailboxes.walk import Found
 from spamd.settings.schema import LearningSettings
 from spamd.store.ledger import Selection
@@ -302,7 +302,7 @@ def test_lessons_of_a_batch_are_listed_newest_first_a_page_at_a_time(host):
 
 def test_tagged_copy_that_the_first_release_stored_is_not_learned_twice(new_host):
     tagged = SPAM[0].replace(b"Subject: ", b"Subject: [EXTERNAL] ")
-    host, released = new_host(), lesson.Lesson(former_identity(tagged), True, tagged)
+    host, released = new_host(), lesson.Lesson(identities(tagged)[1], True, tagged)
     host.teacher.teach([released], teacher="postmaster")
 
     assert host.learn(spam=[tagged]).known == 1

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from spamd.mail.editing import Edits, edit, is_verdict_field, tag_note
-from spamd.mail.identity import former_identity, identity, original
+from spamd.mail.identity import identities, identity, original
 from spamd.mail.reading import read_mail
 from tests.support import recent_mail
 
@@ -177,5 +177,5 @@ def test_a_tagged_copy_reads_the_same_and_is_the_same_lesson(tagged, subject):
 def test_a_tagged_message_is_still_known_by_the_identity_that_version_0_1_gave_it():
     tagged = b"From: a@example.com\nSubject: [EXTERNAL] lunch\n\nHello\n"
 
-    assert former_identity(tagged).hex() == "dcdb27310b962bd23cbf217e2adc13ee"
-    assert former_identity(PLAIN) is None
+    assert identities(tagged)[1].hex() == "dcdb27310b962bd23cbf217e2adc13ee"
+    assert identities(PLAIN)[1] is None
