@@ -12,35 +12,43 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partialmethod
 
-
-class JsonLines(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        moment = datetime.fromtimestamp(record.created, UTC).isoformat("T", "microseconds")
-        line = {"time": moment.replace("+00:00", "Z"), "level": record.levelname.lower()}
-        with suppress(Exception):
-            line |= getattr(record, "fields", None) or _from_library(record)
-            if record.exc_info and (error := record.exc_info[1]):
-                line["exception"] = "".join(traceback.format_exception(error)).rstrip()
-            # One system call a line keeps the lines of several processes apart.
-            os.write(2, json.dumps(line, default=str).encode() + b"\n")
-
-
-def _from_library(record: logging.LogRecord) -> dict[str, str]:
-    return {"event": "library", "logger": record.name, "text": record.getMessage()}
+_as_json = json.JSONEncoder(default=str).encode
 
 
 class EventLog:
     """`log.info("started", pid=12)`. The field `exception` is shown with its traceback."""
 
-    def _log(
+    least_level = logging.INFO
+
+    def write(
         self, level: int, event: str, /, exception: BaseException | None = None, **fields: object
     ) -> None:
-        _ours.log(level, event, exc_info=exception, extra={"fields": {"event": event, **fields}})
+        if level < self.least_level:
+            return
+        now = datetime.now(UTC).isoformat("T", "microseconds").replace("+00:00", "Z")
+        line = {"time": now, "level": logging.getLevelName(level).lower(), "event": event, **fields}
+        with suppress(Exception):
+            if exception:
+                line["exception"] = "".join(traceback.format_exception(exception)).rstrip()
+            # One system call a line keeps the lines of several processes apart.
+            os.write(2, _as_json(line).encode() + b"\n")
 
-    debug = partialmethod(_log, logging.DEBUG)
-    info = partialmethod(_log, logging.INFO)
-    warning = partialmethod(_log, logging.WARNING)
-    error = partialmethod(_log, logging.ERROR)
+    debug = partialmethod(write, logging.DEBUG)
+    info = partialmethod(write, logging.INFO)
+    warning = partialmethod(write, logging.WARNING)
+    error = partialmethod(write, logging.ERROR)
+
+
+log = EventLog()
+
+
+class _FromLibraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(Exception):
+            error = record.exc_info[1] if record.exc_info else None
+            log.write(
+                record.levelno, "library", error, logger=record.name, text=record.getMessage()
+            )
 
 
 def set_up_logging(level: str) -> None:
@@ -48,14 +56,7 @@ def set_up_logging(level: str) -> None:
 
     A library's `info` counts as our `debug`. Its own `debug` may quote mail, and is never shown.
     """
-    _ours.setLevel(level.upper())
-    libraries = logging.INFO if level == "debug" else max(_ours.level, logging.WARNING)
-    logging.basicConfig(level=libraries, handlers=[JsonLines()], force=True)
+    log.least_level = logging.getLevelNamesMapping()[level.upper()]
+    libraries = logging.INFO if level == "debug" else logging.WARNING
+    logging.basicConfig(level=libraries, handlers=[_FromLibraries()], force=True)
     logging.captureWarnings(True)
-
-
-_ours = logging.getLogger("spamd")
-_ours.setLevel(logging.INFO)
-_ours.addHandler(JsonLines())
-_ours.propagate = False
-log = EventLog()
