@@ -8,6 +8,10 @@ import re
 import string
 import unicodedata
 from functools import cache, lru_cache
+from pathlib import Path
+
+import confusable_homoglyphs
+import msgspec
 
 from spamd.mail.addresses import unicode_label
 
@@ -202,13 +206,18 @@ def _twin(letter: str) -> str:
     """The ASCII letter that another letter can be taken for, or ""."""
     if letter.isascii():
         return letter
-    # Imported here because its tables take 27 ms to load, and honest mail seldom needs them.
-    from confusable_homoglyphs.confusables import confusables_data
-
-    for shape in [letter, *(entry["c"] for entry in confusables_data.get(letter, ()))]:
+    confusables = msgspec.json.decode(_confusables().get(letter, b"[]"))
+    for shape in [letter, *(entry["c"] for entry in confusables)]:
         named = _LETTER_BY_NAME.fullmatch(unicodedata.name(shape[0], ""))
         shape = named[3].lower() if named and named[1] else _PROTOTYPES.get(shape, shape)
         base = "".join(c for c in shape if not unicodedata.combining(c))  # ø is an o and a stroke
         if len(base) == 1 and base in string.ascii_letters:
             return "I" if base == "l" and letter.isupper() else base
     return ""
+
+
+@cache
+def _confusables() -> dict[str, msgspec.Raw]:
+    # The library's own loader would cost each worker 27 ms and 10 MB.
+    table = Path(confusable_homoglyphs.__file__).with_name("confusables.json").read_bytes()
+    return msgspec.json.decode(table, type=dict[str, msgspec.Raw])
