@@ -173,7 +173,7 @@ class Supervisor:
                 log.error("failed", process="supervisor", problem=describe(error))
 
     def _reload(self) -> None:
-        _notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             broadcast = self._shared.broadcast
             settings = _reloaded(self._settings_file, broadcast.settings)
@@ -184,17 +184,17 @@ class Supervisor:
         except Exception as error:  # no mistake in a file may end a running daemon
             metrics.ERRORS["settings"].inc()
             log.error("reload_refused", problem=describe(error))
-        _notify_systemd("READY=1")
+        notify_systemd("READY=1")
 
     def _announce_once_ready(self) -> None:
         serving = (child for child in self._children if child.name != "learner")
         if not self._ready and all(child.slot.ready for child in serving):
             self._ready = True
             log.info("ready", version=current_version(), listening=self._shared.settings.listeners)
-            _notify_systemd("READY=1")
+            notify_systemd("READY=1")
 
     def _stop(self) -> None:
-        _notify_systemd("STOPPING=1")
+        notify_systemd("STOPPING=1")
         for listener in self._sockets.values():
             listener.close()
         for child in self._children:
@@ -230,7 +230,7 @@ def _keeping(keys: tuple[str, ...], new: S, old: S, section: str = "") -> S:
     return replace(new, **{key: getattr(old, key) for key in keys})
 
 
-def _notify_systemd(state: str) -> None:
+def notify_systemd(state: str) -> None:
     """Tell systemd our state, as sd_notify(3) describes."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:

@@ -5,7 +5,10 @@ backup of it, and the mail that it had seen. The site was taught 8 spam and 12 h
 3 newsletters as spam. Never make it anew: it stands for what users have.
 """
 
+import os
+import shutil
 import smtplib
+import socket
 import subprocess
 
 import pytest
@@ -58,6 +61,26 @@ def test_state_folder_opens_whole(site, mail):
         with smtplib.SMTP("127.0.0.1", site.smtp_port, "localhost") as client:
             client.sendmail(SENDER, [OFFICE, SALES], mail["retried"])
         assert next_hop.served() == [OFFICE, SALES]
+
+
+@pytest.mark.parametrize("change", [None, "no snapshot", "stop words"])
+def test_no_mail_passes_unscored_after_the_upgrade(site, mail, change):
+    if change == "no snapshot":
+        shutil.rmtree(site.settings.snapshot_dir)
+    if change == "stop words":
+        (site.folder / "stop-words").write_text("the\n")
+        site.configure(scorer={"stop_words": "stop-words"})
+    name = f"spamd-upgrade-{os.getpid()}"
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        site.serve(env=os.environ | {"NOTIFY_SOCKET": f"@{name}"})
+        # As long as the old model will do, it serves during the rebuild.
+        assert systemd.recv(100).startswith(b"EXTEND_TIMEOUT_USEC=" if change else b"READY=1")
+    with site.paused("learner"), NextHop(site.next_hop_port) as next_hop:
+        with smtplib.SMTP("127.0.0.1", site.smtp_port, "localhost") as client:
+            client.sendmail(SENDER, [OFFICE], mail["ham"])
+        assert b"verdict=ham" in next_hop.accepted[0].content
 
 
 def test_backup_restores_whole(site, mail):
