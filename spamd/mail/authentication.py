@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from spamd.mail.addresses import without_comments
 from spamd.mail.extract import Authentication, Result
 from spamd.mail.header import skip_envelope_lines
+from spamd.mail.trace import read_hop
 
 MAX_BYTES = 32 * 1024
 MAX_RESULTS = 32
@@ -31,6 +32,7 @@ _LATER_HOP = re.compile(
 
 # Stricter than other reading: an odd spelling may have got past the border's removal of forgeries.
 _FIELD = re.compile(rb"([!-9;-~]++):(.*+(?:\n[ \t].*+)*)\n(?![ \t])")
+_RSPAMD_QUEUE_ID = re.compile(rb"\nX-Rspamd-Queue-Id: (\w+)")
 _DOMAIN = re.compile(r"[\w.-]{1,253}")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _CLAUSE = re.compile(rf'(?:{_QUOTED}|[^;"])+')
@@ -51,18 +53,32 @@ def read_authentication(raw: bytes, authserv_id: str) -> Authentication | None:
 
 
 def _our_fields(raw: bytes, authserv_id: str) -> Iterator[list[str]]:
-    position = skip_envelope_lines(raw)
+    position, is_below_border = skip_envelope_lines(raw), False
     while field := _FIELD.match(raw, position, MAX_BYTES):
         position = field.end()
         name = field[1].lower()
-        if name in _END_OF_OUR_FIELDS and not _LATER_HOP.match(field[2]):
-            return
+        if name in _END_OF_OUR_FIELDS and (is_below_border or not _LATER_HOP.match(field[2])):
+            if is_below_border or name != b"received" or not _rspamd_has_seen(raw, field[2]):
+                return
+            is_below_border = True
         if name == b"authentication-results":
             value = without_comments(field[2].lower().decode("utf-8", "replace")) or ""
             server, *clauses = _CLAUSE.findall(value) or [""]
             # Spelled exactly, as the border's filter for forgeries expects. A version may follow.
             if server.split()[:1] in ([authserv_id], [f'"{authserv_id}"']):
                 yield clauses
+            if is_below_border:
+                return
+
+
+def _rspamd_has_seen(raw: bytes, received: bytes) -> bool:
+    """Say whether Rspamd has edited the header at the server that wrote this Received field.
+
+    Rspamd replaces all inbound results with its own, just below that field. But when it is down or
+    skips a client, a sender's stand there. No sender knows the queue id that it writes with them.
+    """
+    queue_id = _RSPAMD_QUEUE_ID.search(raw, 0, MAX_BYTES)
+    return queue_id is not None and queue_id[1].decode() == read_hop(received).queue_id
 
 
 def _result(clause: str) -> Result | None:

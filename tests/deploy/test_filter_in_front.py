@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -57,6 +58,30 @@ def test_behind_rspamd(trained_site, rspamd, way):
         )
         assert "rule=allow-sender" in delivered(GENUINE + offer)["X-Spam-Probability"]
         assert delivered(claim + offer)["X-Spam-Flag"] == "YES"
+
+
+def test_rspamds_own_routine_is_believed_only_on_mail_that_rspamd_has_seen(trained_site):
+    trained_site.configure(trust=TRUST | {"allow_senders": ["partner.example"]}).serve()
+    offer = from_partner(sample.spam(100))
+    claim = (
+        b"Authentication-Results: mx.example.net; dmarc=pass header.from=partner.example\r\n"
+        b"Received: from a (a [192.0.2.1]) by mx.example.net (Postfix) with ESMTP id 4F2A\r\n"
+        b"X-Rspamd-Queue-Id: 4F2A\r\n"
+    )
+
+    with ExitStack() as rspamd:
+        usual = 'use = ["authentication-results"]; extended_spam_headers = true;'
+        milter = rspamd.enter_context(running_rspamd(usual))
+        main = f"smtpd_milters = {milter}\nmilter_default_action = accept"
+        with Postfix.filtering(trained_site, main=main) as postfix:
+
+            def summary(message):
+                return postfix.deliver(message, client=OUTSIDER)[0].headers["X-Spam-Probability"]
+
+            assert "rule=allow-sender" in summary(GENUINE + offer)
+            assert "verdict=spam" in summary(claim + offer)
+            rspamd.close()
+            assert "verdict=spam" in summary(claim + offer)
 
 
 def test_behind_spamassassin(trained_site, tmp_path):

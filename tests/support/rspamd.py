@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from spamd.files import shipped
 from tests.support.mail_user import public_folder
@@ -48,13 +49,15 @@ rspamd_config.DMARC_POLICY_ALLOW = {
 
 
 @contextmanager
-def running_rspamd():
-    """Yields the milter's address, as Postfix spells it."""
+def running_rspamd(milter_headers=None):
+    """Yields the milter's address, as Postfix spells it. `milter_headers` replaces our recipe."""
     program = require("rspamd", "rspamd")
     require_root("Rspamd")
     with public_folder() as folder:
         port = free_port()
         recipe = shutil.copy(shipped("deploy") / "rspamd" / "milter_headers.conf", folder)
+        if milter_headers:
+            Path(recipe).write_text(milter_headers)
         settings = _SETTINGS.format(folder=folder, port=port, recipe=recipe, nobody=free_port())
         (folder / "rspamd.conf").write_text(settings)
         (folder / "rules.lua").write_text(_RULES)
