@@ -79,6 +79,8 @@ trust:
   # if that server removes inbound fields that claim the same name.
   authserv_id: null
   upstream_verdict: false   # what Rspamd or SpamAssassin in front of us calls spam stays spam
+  # Your gateways and backup MXs, as networks. The client is read from their Received fields.
+  relays: []
   allow_senders: []         # addresses and domains; they match only when authenticated
   allow_networks: []        # clients whose mail is never spam
   block_senders: []         # addresses and domains, in From or the envelope

@@ -19,6 +19,7 @@ from spamd.mail.disguises import domain_key
 
 _HEAD = struct.Struct("=q?7xQ")  # a stamp of what the file was made from, is_watched, how many keys
 _MOST_ALIKE = 100  # bounds the work for one message, however large the book
+_RESCUED = "rescued"
 
 
 def mailbox_of(address: str) -> str:
@@ -49,6 +50,9 @@ class AddressBook:
 
     def knows(self, address: str) -> bool:
         return self._has(key_of(address))
+
+    def has_rescued(self, address: str) -> bool:
+        return self._has(key_of(_RESCUED, address))
 
     def has_sent(self, message: int, to: str = "") -> bool:
         """Say whether the user sent this message `to` an address, or else to anyone."""
@@ -94,9 +98,10 @@ class AddressBooks:
         known: Collection[str],
         sent: Iterable[tuple[int, str]],
         is_watched: bool,
+        rescued: Iterable[str] = (),
     ) -> None:
         """`sent` has a message and an address for each copy that the user sent."""
-        keys = set(map(key_of, known))
+        keys = {*map(key_of, known), *(key_of(_RESCUED, address) for address in rescued)}
         for message, address in sent:
             keys.add(key_of(message, ""))
             if address in known:

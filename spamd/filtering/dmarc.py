@@ -3,11 +3,14 @@
 Only what could vouch for that domain is checked, so a forger's own broken DNS excuses nothing. SPF
 goes first, since it needs no pass over the message. A message fails only if every check that could
 have passed was made. Otherwise the answer is None, which gives neither trust nor blame.
+
+A backup MX or a gateway hides the real client from SPF and may break a signature. So checks that
+fail are no ground for blame if the client is one of our own domains' mail exchangers.
 """
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,16 +18,17 @@ from typing import Any, NamedTuple
 import dkim
 import spf
 
-from spamd.filtering.envelope import Envelope, IpAddress
+from spamd.filtering.envelope import Envelope, IpAddress, parse_ip
 from spamd.filtering.resolver import NoAnswer, Resolver, resolver_for
 from spamd.mail.addresses import ascii_domain, registered_domain
 from spamd.mail.editing import field_values
 from spamd.processes import ChildFailed, Job
-from spamd.settings.schema import DnsSettings
+from spamd.settings.schema import DnsSettings, Settings
 
 MOST_SIGNATURES = 4  # of the domain in question; honest mail has one for each algorithm
 MOST_SIGNED_BYTES = 64 * 1024 * 1024  # verifying takes about five times as much memory
 MOST_VERIFYING = 8  # child processes of one worker
+MOST_OWN_DOMAINS, MOST_EXCHANGERS = 3, 10  # asked for one message
 MOST_EMPTY_ANSWERS = 2  # RFC 7208, 4.6.4
 
 _verifying: set[Job[bool]] = set()
@@ -62,9 +66,12 @@ async def _record_of(domain: str, resolver: Resolver) -> Record:
 
 
 async def is_authentic(
-    domain: str, raw: bytes, envelope: Envelope, dns: DnsSettings
+    domain: str, raw: bytes, envelope: Envelope, settings: Settings
 ) -> bool | None:
-    domain, resolver = ascii_domain(domain), resolver_for(dns)
+    domain, resolver = ascii_domain(domain), resolver_for(settings.dns)
+    addressed = [each.rpartition("@")[2] for each in envelope.recipients if "@" in each]
+    ours = [*dict.fromkeys(map(ascii_domain, (*addressed, *settings.identity.domains)))]
+    may_be_relayed = partial(_may_be_exchanger, envelope.client, ours[:MOST_OWN_DOMAINS], resolver)
     try:
         record = await _record_of(domain, resolver)
     except NoAnswer:
@@ -84,7 +91,9 @@ async def is_authentic(
     sender_domain = ascii_domain(sender_domain)
     if (aligned := vouches(sender_domain, record.strict_spf)) is not False:
         passed = await _spf_passes(local_part, sender_domain, envelope.client, resolver)
-        if passed and aligned:
+        # With "mx" in our own record, whatever a backup MX hands on would pass in our name.
+        is_ours = registered_domain(domain) in map(registered_domain, ours)
+        if passed and aligned and not (is_ours and await may_be_relayed()):
             return True
         outcomes.append(passed and None)
 
@@ -99,7 +108,26 @@ async def is_authentic(
         if passed and aligned and "l" not in tags and tags.get("a") != "rsa-sha1":
             return True
         outcomes.append(passed and None)
-    return None if None in outcomes else False
+    return None if None in outcomes or (outcomes and await may_be_relayed()) else False
+
+
+async def _may_be_exchanger(
+    client: IpAddress | None, domains: Iterable[str], resolver: Resolver
+) -> bool:
+    """Say whether the client is an MX of one of these domains, or the DNS leaves that open."""
+    if client is None:
+        return False
+    kind = "A" if client.version == 4 else "AAAA"
+    try:
+        for domain in domains:
+            for exchanger in (await resolver.records(domain, "MX"))[:MOST_EXCHANGERS]:
+                if host := exchanger.exchange.to_text().rstrip("."):  # RFC 7505 has "." for none
+                    records = await resolver.records(host, kind)
+                    if any(parse_ip(record.address) == client for record in records):
+                        return True
+    except NoAnswer:
+        return True
+    return False
 
 
 def _tags(text: bytes) -> dict[str, str]:

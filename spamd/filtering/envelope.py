@@ -26,6 +26,8 @@ class Envelope(Struct, frozen=True):
     queue_id: str | None = None
     login: str | None = None
     """Set if the client logged in to the mail server."""
+    is_traced: bool = False
+    """Whether our mail server has put its Received field on top. A milter gets mail without it."""
 
     @property
     def client(self) -> IpAddress | None:

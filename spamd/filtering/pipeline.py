@@ -26,6 +26,7 @@ from spamd.filtering.evidence import Finding, Mail
 from spamd.filtering.policy import Policies
 from spamd.filtering.precedence import Evidence, Recipient, decide, worth_asking
 from spamd.filtering.published import Published
+from spamd.filtering.relays import behind_relays
 from spamd.logs import log
 from spamd.mail.extract import Extract
 from spamd.mail.reading import read_mail
@@ -73,6 +74,7 @@ class Pipeline:
     def mail(self, raw: bytes, extract: Extract, envelope: Envelope) -> Mail:
         """Bundle a message that has been read with its envelope, as the sources need it."""
         users = {address: self._recipient(address).user or "" for address in envelope.recipients}
+        envelope = behind_relays(envelope, raw, self.settings.trust.relays)
         return Mail(raw, extract, envelope, users, self.settings)
 
     def analyse(self, raw: bytes, envelope: Envelope) -> Evidence:

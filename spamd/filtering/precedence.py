@@ -19,6 +19,7 @@ from spamd.filtering.evidence import (
     forgery,
     lists,
     programs,
+    reports,
     upstream,
 )
 from spamd.filtering.policy import REJECT_POINTS, Policy
@@ -34,6 +35,8 @@ SOURCES: Sequence[type[Source]] = (
     programs.Programs,
     upstream.Upstream,
     correspondents.Correspondents,
+    forgery.Imitation,
+    reports.DeliveryReports,
     blocklists.Blocklists,
 )
 

@@ -168,12 +168,12 @@ class Correspondents:
         newest = newest.order_by(row.written_at.desc()).limit(MOST_IN_A_BOOK)
         wrote = connection.execute(newest.where(row.message == ANY_MESSAGE))
         acts = [(each.written_at, each.address, True) for each in wrote]
-        acts += self._moves(connection, scopes)
-        latest = {address: trusts for _, address, trusts in sorted(acts, key=itemgetter(0))}
-        known = {address for address, trusts in latest.items() if trusts}
+        moves = self._moves(connection, scopes)
+        known, rescued = _trusted_after(acts + moves), _trusted_after(moves)
         copies = connection.execute(newest.where(row.message != ANY_MESSAGE)).all()
         is_watched = any(copy.noted_at - copy.written_at < _PROMPT_SECONDS for copy in copies)
-        self._books.write(user, stamp, known, [(c.message, c.address) for c in copies], is_watched)
+        sent = [(copy.message, copy.address) for copy in copies]
+        self._books.write(user, stamp, known, sent, is_watched, rescued)
 
     def _moves(self, connection: Connection, scopes: set[str]) -> list[tuple[float, str, bool]]:
         """Return the time and sender of a person's own lessons, and whether each was a rescue."""
@@ -191,6 +191,11 @@ class Correspondents:
             for taught_at, identity, is_spam in moves
             if (author := self._authors[identity])
         ]
+
+
+def _trusted_after(acts: Iterable[tuple[float, str, bool]]) -> set[str]:
+    latest = {address: trusts for _, address, trusts in sorted(acts, key=itemgetter(0))}
+    return {address for address, trusts in latest.items() if trusts}
 
 
 def _author(packed: bytes) -> str | None:

@@ -45,6 +45,7 @@ _BY_TYPE = {
     "image/svg+xml": "svg",
     "application/pdf": "pdf",
 }
+_OPAQUE_TYPES = ("application/octet-stream", "application/x-ms", "application/x-dos")
 # Windows, ELF and Mach-O executables, and Windows shortcuts.
 _EXECUTABLE = re.compile(rb"MZ[^\0]{0,60}\0|\x7fELF|[\xce\xcf]\xfa\xed\xfe|L\0\0\0\x01\x14\x02\0")
 _BY_CONTENT = re.compile(
@@ -73,7 +74,8 @@ def describe_attachment(raw: bytes, part: Part, charset: str) -> Attachment | No
     saved = [" ".join(without_controls(name).split()).rstrip(". ") for name in names]
     kind = "" if part.is_container else _kind(raw, part, saved)
     is_reversed = any(RIGHT_TO_LEFT_OVERRIDE in name for name in names)
-    return Attachment(saved[0][-MAX_NAME_CHARS:] if saved else "", declared, kind, is_reversed)
+    name = saved[0][-MAX_NAME_CHARS:] if saved else ""
+    return Attachment(name, declared, kind, is_reversed, part.is_enclosed)
 
 
 def kind_by_type(part: Part) -> str:
@@ -89,7 +91,7 @@ def _kind(raw: bytes, part: Part, names: list[str]) -> str:
     start = _first_bytes(raw, part)
     if _EXECUTABLE.match(start):
         return "program"
-    is_opaque = part.content.type.startswith("application/")
+    is_opaque = part.content.type.startswith(_OPAQUE_TYPES) and not start.startswith(b"%PDF-")
     extensions = [name.rpartition(".")[2].lower() for name in names if "." in name]
     # Honest files are named after domains too, but they say what they are.
     kinds = [_BY_EXTENSION.get(one, "") for one in extensions if one != "com" or is_opaque]

@@ -25,6 +25,8 @@ class Attachment(msgspec.Struct, array_like=True, frozen=True):
     """What it is by name, content or type: program, pdf, html, svg, calendar; or ""."""
     is_reversed: bool = False
     """Control characters turn a part of the name round, so that it shows another extension."""
+    is_enclosed: bool = False
+    """It lies within an attached message."""
 
 
 class Result(msgspec.Struct, array_like=True, frozen=True):

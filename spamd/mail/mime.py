@@ -61,6 +61,8 @@ class Part(Struct):
     is_container: bool = False
     shown: bool = True
     """False within an alternative that a mail program passes over."""
+    is_enclosed: bool = False
+    """True within an attached message."""
 
 
 def describe_part(lines: list[str], start: int, end: int, default: str = "text/plain") -> Part:
@@ -140,6 +142,7 @@ class Structure:
         chosen = _preferred(children) if part.content.type == "multipart/alternative" else None
         for child in children:
             child.shown = part.shown and (chosen is None or child is chosen)
+            child.is_enclosed = part.is_enclosed or is_message
             self._add(child, levels_left - 1)
 
     def _split(self, parent: Part) -> list[Part]:

@@ -173,6 +173,8 @@ class TrustSettings(Section, frozen=True):
     authserv_id: Word | None = None
     # What Rspamd or SpamAssassin in front of us calls spam stays spam.
     upstream_verdict: bool = False
+    # Your gateways and backup MXs, as networks. The client is read from their Received fields.
+    relays: tuple[Network, ...] = ()
     # Addresses and domains; they match only when authenticated.
     allow_senders: tuple[Mailboxes, ...] = ()
     allow_networks: tuple[Network, ...] = ()  # clients whose mail is never spam

@@ -5,6 +5,7 @@ The filter is trained, and each message's words point the other way than its rul
 
 import re
 import shutil
+import smtplib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -22,12 +23,13 @@ WAYS = ["after-queue", "before-queue", "milter", "lmtp"]
 USER = "user@example.net"
 OUR_MAILER, PARTNERS_HOST = "198.51.100.1", "198.51.100.2"
 FORWARDER, STRANGER, LISTED = "203.0.113.5", "203.0.113.66", "203.0.113.99"
+BACKUP_MX, GATEWAY = "198.51.100.3", "198.51.100.4"
 SETTINGS = {
     "identity": {
         "domains": ["example.net"],
         "protected_names": {"Head Office": "head@example.net"},
     },
-    "trust": {"allow_senders": ["partner.example", "silent.example"]},
+    "trust": {"allow_senders": ["partner.example", "silent.example"], "relays": [GATEWAY]},
     "blocklists": {
         "clients": ["clients.example", "refusing.example", "closed.example"],
         "links": ["links.example"],
@@ -35,6 +37,8 @@ SETTINGS = {
 }
 ZONE = [
     txt("example.net", f"v=spf1 ip4:{OUR_MAILER} -all"),
+    "example.net. IN MX 20 backup.example.",
+    a("backup.example", BACKUP_MX),
     txt("partner.example", f"v=spf1 ip4:{PARTNERS_HOST} -all"),
     txt("_dmarc.partner.example", "v=DMARC1; p=reject"),
     txt("_dmarc.customer.example", "v=DMARC1; p=quarantine"),
@@ -154,6 +158,43 @@ def test_our_domain_from_outside_must_prove_itself(borders, signed, way):
     assert judge(message, OUR_MAILER, "head@example.net") == ("ham", None)
     assert judge(signed(message), FORWARDER) == ("ham", None)
     assert judge(message, "127.0.0.1") == ("ham", None)
+
+
+def relayed(message, client, protocol="ESMTP"):
+    hop = f"from mail.example (unknown [{client}])\r\n\tby relay.example (Postfix) with {protocol}"
+    return f"Received: {hop}; Mon, 4 Jan 2027 10:00:00 +0000\r\n".encode() + message
+
+
+@pytest.mark.parametrize("author", ["offers@partner.example", "head@example.net"])
+def test_a_backup_mx_gets_no_sender_blamed_with_no_further_set_up(judge, author):
+    assert judge(relayed(ham_from(author), PARTNERS_HOST), BACKUP_MX, author) == ("ham", None)
+
+
+@pytest.mark.parametrize("way", ["after-queue", "milter"])
+def test_behind_a_named_relay_the_client_is_the_one_that_it_saw(borders, way):
+    judge, offer = borders(way).judge, relayed(spam_from("offers@partner.example"), PARTNERS_HOST)
+    sender, own = "bounces@partner.example", ham_from("head@example.net")
+
+    assert judge(relayed(offer, "127.0.0.1"), GATEWAY, sender) == ("ham", "allow-sender")
+    assert judge(relayed(offer, STRANGER), GATEWAY, sender) == ("spam", None)
+    assert judge(offer, STRANGER, sender) == ("spam", None)
+    assert judge(relayed(own, STRANGER), GATEWAY) == ("spam", "forged-domain")
+    assert judge(relayed(own, STRANGER, "ESMTPSA"), GATEWAY) == ("ham", None)
+    assert judge(relayed(ham_from("a@free.example"), LISTED), GATEWAY) == ("spam", "listed-client")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_user_who_logs_in_from_anywhere_is_no_forger(borders, way):
+    border, message = borders(way), ham_from("head@example.net")
+    before = len(border.postfix.mailboxes.accepted)
+
+    with smtplib.SMTP("127.0.0.1", border.postfix.port, "laptop.example", 60) as client:
+        assert client.docmd("XCLIENT", f"ADDR={LISTED} LOGIN=head")[0] == 220
+        client.sendmail("head@example.net", [USER], message)
+
+    delivery = border.postfix.mailboxes.wait_for(before + 1)[before]
+    assert "verdict=ham" in delivery.headers["X-Spam-Probability"]
+    assert border.judge(relayed(message, STRANGER, "ESMTPSA")) == ("spam", "forged-domain")
 
 
 def test_allowed_sender_whom_their_domain_disowns_is_spam(judge, signed):

@@ -12,7 +12,16 @@ import pytest
 from spamd.files import shipped
 from tests.support.daemon import SPAMD
 from tests.support.dns import DnsServer, txt
-from tests.support.letters import CUSTOMER, USER, bounce, incoming, outgoing, reply
+from tests.support.letters import (
+    CUSTOMER,
+    HAM_WORDS,
+    SPAM_WORDS,
+    USER,
+    bounce,
+    incoming,
+    outgoing,
+    reply,
+)
 from tests.support.milter import MilterClient, packet
 from tests.support.postfix import Postfix
 from tests.support.programs import free_port, require, wait_until
@@ -20,10 +29,13 @@ from tests.support.programs import free_port, require, wait_until
 CUSTOMERS_SERVER, ELSEWHERE = "203.0.113.7", "198.51.100.66"
 COLLEAGUE = "support@example.net"
 OFFER = outgoing()
+IDENTITY = {"domains": ["example.net"], "protected_names": {"Head Office": "head@example.net"}}
 ZONE = (
     txt("customer.example", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
     txt("_dmarc.customer.example", "v=DMARC1; p=reject"),
     txt("_dmarc.example.net", "v=DMARC1; p=reject"),
+    txt("ex-ample.net", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
+    txt("lists.example", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
     txt("lax.example", f"v=spf1 ip4:{CUSTOMERS_SERVER} -all"),
 )
 
@@ -73,7 +85,7 @@ def wait_until_known(site, author, user=USER):
 @pytest.fixture
 def office(trained_site):
     with DnsServer(*ZONE) as dns:
-        trained_site.configure(dns=dns.settings, identity={"domains": ["example.net"]})
+        trained_site.configure(dns=dns.settings, identity=IDENTITY)
         with watched(trained_site.configure(local={"listen": "unix:spamd.sock"})) as postfix:
             postfix.edit("-e", f"mynetworks = 127.0.0.0/8 {ELSEWHERE} {CUSTOMERS_SERVER}")
             postfix.run("postfix", "reload")
@@ -111,11 +123,63 @@ def test_submitted_mail_makes_correspondents(office):
     posting = outgoing(
         "List-Id: <talk.lax.example>", author=COLLEAGUE, message_id="<question@example.net>"
     )
-    forged = outgoing("List-Id: <talk.lax.example>", message_id="<never-sent@example.net>")
-    assert receive(site, postfix, posting, "talk@lax.example", CUSTOMERS_SERVER)[1] is None
-    assert (
-        receive(site, postfix, forged, "talk@lax.example", CUSTOMERS_SERVER)[1] == "forged-domain"
-    )
+    unseen = posting.replace(b"<question@", b"<never-sent@")
+
+    def rule_through(list_address, message):
+        return receive(site, postfix, message, list_address, CUSTOMERS_SERVER)[1]
+
+    assert rule_through("talk@lax.example", posting) is None
+    assert rule_through("talk@lists.example", unseen) == "forged-domain"
+    assert rule_through("talk@lax.example", unseen) == "unproven-sender"  # one that they write to
+    assert rule_through("forwarder@lax.example", question) == "unproven-sender"
+
+
+def test_a_correspondent_may_have_a_name_or_a_domain_like_ours(office):
+    site, postfix = office
+    namesake, neighbour = f"Head Office <{CUSTOMER}>", "jo@ex-ample.net"
+
+    def rules(client=CUSTOMERS_SERVER):
+        named = incoming().replace(f"<{CUSTOMER}>".encode(), namesake.encode())
+        letters = {CUSTOMER: named, neighbour: incoming(author=neighbour)}
+        return [receive(site, postfix, letters[each], each, client)[1] for each in letters]
+
+    assert rules() == ["forged-name", "look-alike"]
+    submit(postfix, OFFER, to=[CUSTOMER, neighbour])
+    wait_until_known(site, CUSTOMER)
+
+    assert rules() == ["correspondent", "correspondent"]
+    assert rules(ELSEWHERE) == ["forged-name", "look-alike"]
+    imitation = outgoing(author="buyer@custorner.example")
+    assert receive(site, postfix, imitation) == ("unsure", "similar-domain")
+
+
+def test_a_rescue_ends_the_junking_of_a_correspondents_forwarded_mail(office):
+    site, postfix = office
+    submit(postfix, OFFER)
+    wait_until_known(site, CUSTOMER)
+    forwarded = incoming(subject="Our order").replace(SPAM_WORDS, HAM_WORDS)
+    assert receive(site, postfix, forwarded) == ("spam", "forged-sender")
+
+    site.run("learn", "--user", USER, "--ham", "-", stdin=forwarded)
+
+    assert receive(site, postfix, forwarded) == ("unsure", "unproven-sender")
+
+
+def test_a_user_learns_that_a_program_which_they_sent_was_refused(office):
+    site, postfix = office
+    program = outgoing('Content-Type: application/octet-stream; name="report.ps1"')
+    submit(postfix, program)
+    wait_until_known(site, CUSTOMER)
+    returned = bounce(program).replace(b"text/rfc822-headers", b"message/rfc822")
+    returned = returned.replace(b"mailer@relay.example", b"MAILER-DAEMON@example.net")
+    added = returned.replace(b"message/delivery-status", b'text/plain; name="details.exe"')
+
+    def rule_on(report):
+        return receive(site, postfix, report, sender="")[1]
+
+    assert rule_on(returned) == "delivery-report"
+    assert rule_on(added) == "program"
+    assert rule_on(returned.replace(b"offer-17", b"never-sent")) == "program"
 
 
 def test_mail_goes_out_whatever_state_spamd_is_in(office):

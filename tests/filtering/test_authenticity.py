@@ -191,6 +191,12 @@ def test_our_own_servers_may_use_our_name(judge, client):
     assert judge(note("clerk@example.com"), "clerk@example.com", client, trust=trust)[0] == "ham"
 
 
+def test_our_backup_mx_does_not_vouch_for_what_it_hands_on_in_our_name(judge):
+    trust = {"allow_senders": ["example.com"]}
+
+    assert judge(pitch("a@example.com"), "a@example.com", HOME, trust=trust) == BY_ITS_WORDS
+
+
 def test_our_mail_survives_a_forwarder_by_its_signature(judge, sign):
     message = sign(note("Head Office <head@example.com>"), "example.com")
 

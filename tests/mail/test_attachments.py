@@ -82,6 +82,10 @@ def test_an_invitation_is_shown_though_it_is_sent_as_another_version_of_the_text
         (OPAQUE, "", b"\x7fELF", True),
         ("text/csv", "countries.csv", b"MZ,Mozambique", False),
         ("text/plain", "log of example.com", b"x", False),
+        ("application/pdf", "Invoice from example.com", b"%PDF-1.4", False),
+        (OPAQUE, "Invoice from example.com", b"%PDF-1.4", False),
+        ("application/pgp-keys", "jo@example.com", b"x", False),
+        (OPAQUE, "example.com", b"x", True),
         ("application/x-msdownload", "notes.exe.docx", b"PK", False),
     ],
 )

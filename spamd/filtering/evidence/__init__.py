@@ -7,6 +7,7 @@ goes in a finding's `lookup`, which is awaited only if the finding would change 
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cached_property
 from ipaddress import ip_network
 from typing import ClassVar
 
@@ -14,9 +15,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.filtering.decision import Reason, Rule
-from spamd.filtering.envelope import Envelope
+from spamd.filtering.envelope import Envelope, parse_ip
 from spamd.filtering.published import Published
 from spamd.mail.extract import Extract, Result
+from spamd.mail.trace import read_hops
 from spamd.settings.schema import Settings
 
 # Not `is_private`, which also takes in the ranges that documentation and tests use for outsiders.
@@ -66,9 +68,15 @@ class Mail:
         mailbox = self.extract.authors.only
         return mailbox.address if mailbox else None
 
-    @property
+    @cached_property
     def is_from_inside(self) -> bool:
-        return is_inside(self.envelope, self._settings)
+        """Our users count wherever they are. XFORWARD omits their login, but Received has it."""
+        if is_inside(self.envelope, self._settings):
+            return True
+        for hop in read_hops(self.raw) if self.envelope.is_traced else ():
+            if (client := parse_ip(hop.client_address or "")) is None or not client.is_loopback:
+                return hop.has_logged_in and client == self.envelope.client
+        return False
 
     @property
     def is_from_outside(self) -> bool:
@@ -102,7 +110,7 @@ class Mail:
 
             from spamd.filtering import dmarc
 
-            check = dmarc.is_authentic(domain, self.raw, self.envelope, self._settings.dns)
+            check = dmarc.is_authentic(domain, self.raw, self.envelope, self._settings)
             self._checks[domain] = asyncio.create_task(check)
         return await self._checks[domain]
 

@@ -16,6 +16,7 @@ from spamd.filtering.decision import Reason, Rule, Verdict
 from spamd.filtering.envelope import domain_name, user_of
 from spamd.filtering.evidence import Finding, Mail, Source
 from spamd.filtering.evidence.lists import ListedSenders
+from spamd.filtering.evidence.reports import reported_to
 from spamd.filtering.published import Published
 from spamd.mail.addresses import Mailbox, registered_domain
 from spamd.mail.disguises import domain_key, skeleton
@@ -38,35 +39,39 @@ _ASIDE = re.compile(r"[(\[{<|/:,]|\s[-\N{EN DASH}\N{EM DASH}]\s|[>}\])]")
 _TITLES = frozenset(map(skeleton, ("mr", "mrs", "ms", "dr", "prof", "ceo", "cfo")))
 
 
-class Forgery(Source):
-    rules = (FORGED_DOMAIN, FORGED_NAME, LOOK_ALIKE, FORGED_SENDER, UNPROVEN, NEAR_MISS)
+class _Identity(Source):
+    """Knows the site's domains and protected names, each in one spelling."""
 
     def __init__(self, settings: Settings, published: Published) -> None:
         super().__init__(settings, published)
         self._ours = {domain_name(domain) for domain in settings.identity.domains}
-        self._imitation = lru_cache(maxsize=4096)(self._compare_with_ours)
+
+    def _is_ours(self, author: Mailbox) -> bool:
+        return any(_is_within(domain_name(author.domain), ours) for ours in self._ours)
+
+    def _spelled(self, sender: str) -> str:
+        if "@" in sender[1:]:
+            return user_of(sender, self.settings.users)
+        return domain_name(sender.lstrip("@."))
+
+
+class Forgery(_Identity):
+    """Finds mail that has a trusted address in From, and does not come from it."""
+
+    rules = (FORGED_DOMAIN, FORGED_SENDER, UNPROVEN)
+
+    def __init__(self, settings: Settings, published: Published) -> None:
+        super().__init__(settings, published)
         self._lists = ListedSenders(settings, published)
-        self._entitled: dict[str, set[str]] = {}  # by a name's key, its addresses and domains
-        for name, senders in settings.identity.protected_names.items():
-            entitled = {self._spelled(sender) for sender in senders}
-            for written in (name, *(sender for sender in senders if "@" in sender[1:])):
-                self._entitled.setdefault(_name_key(written), set()).update(entitled)
-        self._protected = set().union(*self._entitled.values())
+        entitled = settings.identity.protected_names.values()
+        self._protected = {self._spelled(sender) for senders in entitled for sender in senders}
 
     def examine(self, mail: Mail) -> Iterable[Finding]:
         for author in mail.extract.authors.mailboxes[:MOST_AUTHORS]:
-            domain = domain_name(author.domain)
-            is_ours = bool(self._ours) and any(_is_within(domain, ours) for ours in self._ours)
-            if is_ours and mail.is_from_inside:
-                continue
-            if self._entitled and self._borrows_name(author):
-                yield Finding(Reason(FORGED_NAME, author.name))
-            if is_ours:
+            if self._is_ours(author):
                 yield from self._claims_on_us(mail, author)
-                continue
-            if self._ours and (imitation := self._imitation(domain)):
-                yield Finding(imitation)
-            yield from self._claims_on_trust(mail, author)
+            else:
+                yield from self._claims_on_trust(mail, author)
 
     def _claims_on_trust(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
         is_protected = self._protected and self._spelled(author.address) in self._protected
@@ -76,14 +81,48 @@ class Forgery(Source):
             yield from if_disowned(mail, author, FORGED_SENDER, users)
 
     def _claims_on_us(self, mail: Mail, author: Mailbox) -> Iterable[Finding]:
-        user = user_of(author.address, self.settings.users)
-        book = self.published.address_books.get(user) if _is_posting(mail) else None
-        if book and book.has_sent(message_key(mail.extract.field("message-id"))):
+        # A smarthost's bounce may bear our domain, and has no envelope sender to check.
+        is_bounce = not mail.envelope.sender and author.address.startswith("mailer-daemon@")
+        if is_bounce and reported_to(mail, self.published):
             return
-        for finding in if_disowned(mail, author, FORGED_DOMAIN):
-            if book and book.is_watched:  # we would have seen it go out, so a list is no excuse
+        book = self.published.address_books.get(user_of(author.address, self.settings.users))
+        if book and book.has_sent(message_key(mail.extract.field("message-id"))):
+            if not _is_posting(mail):  # a forwarder has sent it back, or its Message-ID is copied
+                yield from if_disowned(mail, author, UNPROVEN, by_policy=False)
+            return
+        # We would have seen it go out, so only a list to which the user writes is an excuse. That
+        # may have changed the Message-ID, or have been quicker than our learner.
+        list_domain = registered_domain(mail.envelope.sender.rpartition("@")[2])
+        has_no_excuse = (
+            book and book.is_watched and list_domain not in book.domains_like(list_domain)
+        )
+        for finding in if_disowned(mail, author, FORGED_DOMAIN, by_policy=False):
+            if has_no_excuse:
                 finding = replace(finding, reason=Reason(FORGED_DOMAIN, author.address))
             yield finding
+
+
+class Imitation(_Identity):
+    """Finds senders who only resemble us. A namesake does too, so correspondents rank higher."""
+
+    rules = (FORGED_NAME, LOOK_ALIKE, NEAR_MISS)
+
+    def __init__(self, settings: Settings, published: Published) -> None:
+        super().__init__(settings, published)
+        self._imitation = lru_cache(maxsize=4096)(self._compare_with_ours)
+        self._entitled: dict[str, set[str]] = {}  # by a name's key, its addresses and domains
+        for name, senders in settings.identity.protected_names.items():
+            entitled = {self._spelled(sender) for sender in senders}
+            for written in (name, *(sender for sender in senders if "@" in sender[1:])):
+                self._entitled.setdefault(_name_key(written), set()).update(entitled)
+
+    def examine(self, mail: Mail) -> Iterable[Finding]:
+        for author in mail.extract.authors.mailboxes[:MOST_AUTHORS]:
+            is_borrowed = self._entitled and self._borrows_name(author)
+            if is_borrowed and not (self._is_ours(author) and mail.is_from_inside):
+                yield Finding(Reason(FORGED_NAME, author.name))
+            if self._ours and (imitation := self._imitation(domain_name(author.domain))):
+                yield Finding(imitation)
 
     def _borrows_name(self, author: Mailbox) -> bool:
         """Lists and sharing services write "NAME via SERVICE", which deceives nobody."""
@@ -99,11 +138,6 @@ class Forgery(Source):
             for entry in self._entitled[key]
         )
 
-    def _spelled(self, sender: str) -> str:
-        if "@" in sender[1:]:
-            return user_of(sender, self.settings.users)
-        return domain_name(sender.lstrip("@."))
-
     def _compare_with_ours(self, domain: str) -> Reason | None:
         theirs = registered_domain(domain)
         found = [
@@ -117,14 +151,19 @@ class Forgery(Source):
 
 
 def if_disowned(
-    mail: Mail, author: Mailbox, rule: Rule, users: frozenset[str] | None = None
+    mail: Mail,
+    author: Mailbox,
+    rule: Rule,
+    users: frozenset[str] | None = None,
+    *,
+    by_policy: bool = True,
 ) -> Iterable[Finding]:
     """Our own domains must always prove themselves; others, if they publish that they do."""
     if not mail.can_be_disproved(author.domain):
         return
-    is_disowned = partial(mail.is_disowned, author.domain, by_policy=rule is FORGED_SENDER)
+    is_disowned = partial(mail.is_disowned, author.domain, by_policy)
     list_domain = mail.envelope.sender.rpartition("@")[2]
-    if not (list_domain and _is_posting(mail)):
+    if rule is UNPROVEN or not (list_domain and _is_posting(mail)):
         yield Finding(Reason(rule, author.address), users, is_disowned)
         return
 

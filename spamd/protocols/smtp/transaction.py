@@ -117,7 +117,7 @@ class Transaction:
         if client and client.upper().startswith("IPV6:"):
             client = client[len("IPV6:") :]
         sender = address_in(self._relay.mail) or ""
-        return Envelope(sender, self._recipients, client, self._queue_id)
+        return Envelope(sender, self._recipients, client, self._queue_id, is_traced=True)
 
     def _deadline(self) -> float:
         return monotonic() + self._service.settings.limits.reply_seconds
