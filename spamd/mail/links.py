@@ -27,7 +27,7 @@ _MAX_FOLLOWED = 1000  # distinct links of one message
 _MAX_URL_CHARS = 8192  # what web servers accept
 _MAX_WRAPPERS = 5
 
-_IN_TEXT = re.compile(r"""://[^\s<>"')\]]++""")
+_IN_TEXT = re.compile(r"""://(?:[^\s<>"/@]*+@)?(?:\[[\w:.]++\]|[^\s<>"')\]])[^\s<>"')\]]*+""")
 _BARE_IN_TEXT = re.compile(r"""www\.(?<![\w/.@]www\.)[^\s<>"')\]]++""")
 # Browsers take backslashes for slashes, and any number of them after a web scheme.
 _URL = re.compile(
@@ -37,20 +37,30 @@ _PLAIN_HOST = re.compile(r"[a-z0-9.-]++(?<=[a-z]{2})")
 _PLAIN_URL = re.compile(
     rf"(?:https?)?:?//({_PLAIN_HOST.pattern}(?:/[!-~]{{0,{MAX_LINK_CHARS}}}+|\Z))"
 )
+_ESCAPED_HTTP = "%68%74%74%70"
 _PORT = re.compile(r":\d*+$")
 _CARRIED = re.compile(
     r"ttp(?<=[=/?_#;*]http)s?(?::|%(?:25)*+3[Aa])(?:/|%(?:25)*+2[Ff])[^&]*+|aHR0c[\w-]++"
 )
-# Google's cache and Mimecast name their target without a scheme.
+# Google's services and Mimecast name their target without a scheme, and so may any redirector.
 _BARE_TARGET = re.compile(
-    r"(?:(?:www\.)?google\.[a-z.]{2,6}/amp/(?:s/)?|[\w.-]*\.mimecast(?:protect)?\.com/s/.*?domain=)(.+)"
+    r"""(?: (?:www\.)?google\.[a-z.]{2,6}/ (?:url\?q=/?)? amp/(?:s/)?
+      | [\w-]++\.cdn\.ampproject\.org/[cv]/(?:s/)?
+      | [\w.-]*\.mimecast(?:protect)?\.com/s/.*?domain=
+      | [^?]*+\?[^:%]*?=//
+    ) ([^&]++)""",
+    re.VERBOSE,
 )
+_PROOFPOINT_V2 = re.compile(r"urldefense\.[a-z.]++/v2/url")
 _PROOFPOINT_ESCAPES = str.maketrans("-_", "%/")
+_END_OF_CARRIED = re.compile(r"__;|___\.")  # Proofpoint's third format, and Check Point's
 # Gateways that rewrite every link of the mail that passes them. They say nothing of the sender.
 _GATEWAYS = (
-    *(".safelinks.protection.outlook.com", "urldefense.com", "urldefense.proofpoint.com"),
-    *("linkprotect.cudasvc.com", ".check.trendmicro.com", "secure-web.cisco.com"),
-    *("protect.checkpoint.com", ".mimecast.com", ".mimecastprotect.com"),
+    *(".safelinks.protection.outlook.com", ".safelinks.protection.office365.us"),
+    *(".urldefense.com", ".urldefense.us", ".urldefense.proofpoint.com"),
+    *(".linkprotect.cudasvc.com", ".check.trendmicro.com", ".secure-web.cisco.com"),
+    *(".protect.checkpoint.com", ".url.avanan.click", ".mimecast.com", ".mimecastprotect.com"),
+    *(".protection.sophos.com", ".clicktime.symantec.com", ".protect2.fireeye.com"),
 )
 _NAMED_HOST = re.compile(
     r"(https?://|www\.)?((?:[\w-]{1,63}\.){1,9}(\w{2,24}))(?:[/:?]\S*+)?", re.I
@@ -93,7 +103,7 @@ def follow(url: str) -> list[str]:
             break
         link = host + path if path[:1] in "/" else f"{host}/{path}"
         url = _carried_url(link) if _may_carry_another(link) else ""
-        if not (url and host.endswith(_GATEWAYS)):
+        if not (url and f".{host}".endswith(_GATEWAYS)):
             links.insert(0, link)
     return links
 
@@ -106,7 +116,7 @@ def link_hosts(links: Iterable[str]) -> list[str]:
 
 def names_another_host(label: str, url: str) -> bool:
     """Whether a link's text is itself an address, in a domain that the link never reaches."""
-    named = _NAMED_HOST.fullmatch(label)
+    named = _NAMED_HOST.fullmatch(label if label.isascii() else without_controls(label))
     if not (named and (named[1] or is_top_level_domain(named[3]))):
         return False
     domains = {registered_domain(host) for host in link_hosts(follow(url))}
@@ -129,15 +139,19 @@ def _host(written: str) -> str:
 
 
 def _may_carry_another(url: str) -> bool:
-    return url.find("http", 4) > 0 or "aHR0c" in url or "/amp/" in url or "domain=" in url
+    if url.find("http", 4) > 0 or "aHR0c" in url or "amp/" in url or ".ampproject." in url:
+        return True
+    return "=" in url and ("domain=" in url or "=//" in url or _ESCAPED_HTTP in url)
 
 
 def _carried_url(link: str) -> str:
     """The URL that a redirector's link holds: as it is, percent-encoded, or in base64."""
     if target := _BARE_TARGET.match(link):
         return f"//{target[1]}"
-    if link.startswith("urldefense.proofpoint.com/v2/"):
+    if _PROOFPOINT_V2.match(link):
         link = link.translate(_PROOFPOINT_ESCAPES)
+    elif _ESCAPED_HTTP in link:
+        link = unquote(link)
     carried = _CARRIED.search(link)
     if carried is None:
         return ""
@@ -145,7 +159,7 @@ def _carried_url(link: str) -> str:
         digits = carried[0].encode("ascii", "ignore")
         url = urlsafe_b64decode(digits + b"A==" if len(digits) % 4 == 1 else digits + b"==")
         return url.decode("utf-8", "ignore").partition("\0")[0]
-    text = "h" + carried[0].partition("__;")[0]  # where Proofpoint's third format ends the URL
+    text = "h" + _END_OF_CARRIED.split(carried[0])[0]
     for _ in range(_MAX_WRAPPERS):
         if "%" not in text[:9]:
             break

@@ -25,6 +25,9 @@ def read_page(markup: str):
         f"https://eu1.safelinks.protection.outlook.com/?url={ESCAPED}&amp;data=1",
         f"https://urldefense.com/v3/__{TARGET}__;!!abc$",
         "https://urldefense.proofpoint.com/v2/url?u=https-3A__login.example.org_a&amp;d=1",
+        "https://urldefense.us/v2/url?u=https-3A__login.example.org_a&amp;d=1",
+        f"https://protect.checkpoint.com/v2/___{TARGET}___.YzJ1OmE",
+        f"https://clicktime.symantec.com/3x?u={ESCAPED}",
     ],
 )
 def test_a_link_is_kept_as_where_it_leads(url):
@@ -37,6 +40,8 @@ def test_a_link_is_kept_as_where_it_leads(url):
         f"https://go.example.com/r?id=1&u={ESCAPED}&c=2",
         f"https://go.example.com/{'x' * 500}/{TARGET}",
         f"https://go.example.com/?u={quote(ESCAPED)}",
+        "https://go.example.com/?u=//login.example.org&c=2",
+        f"https://go.example.com/?u=%{TARGET.encode().hex('%')}",
         f"https://go.example.com/?u={quote(f'https://go.example.com/?u={ESCAPED}', safe='')}",
         f"https://go.example.com/c/{urlsafe_b64encode(TARGET.encode()).decode()}/1",
     ],
@@ -55,6 +60,9 @@ def test_a_redirector_gives_its_target_and_itself(url):
         ("http://example.org?@example.com", ["example.org"]),
         ("https://www.google.com/amp/s/example.org/a", ["example.org", "www.google.com"]),
         ("https://protect-eu.mimecast.com/s/Ab1?domain=example.org", ["example.org"]),
+        ("https://google.com/url?q=amp/s/example.org", ["example.org", "google.com"]),
+        ("https://a.cdn.ampproject.org/c/s/example.org", ["example.org", "a.cdn.ampproject.org"]),
+        (f"https://noturldefense.com/?u={ESCAPED}", ["login.example.org", "noturldefense.com"]),
         ("mailto:desk@example.org", []),
         ("/relative", []),
     ],
@@ -81,6 +89,7 @@ def test_forms_and_redirects_are_links_too(markup):
     [
         ("https://bank.example.com/login", TARGET, True),
         ("<b>Example</b>.com", TARGET, True),
+        ("example\u200b.com", TARGET, True),
         ("www.example.org", TARGET, False),
         ("example.org", f"https://go.example.com/?u={ESCAPED}", False),
         ("invoice.pdf", TARGET, False),
@@ -95,3 +104,9 @@ def test_links_that_version_0_1_stored_still_give_their_hosts():
     stored = ["bank.example.com@Example.ORG:81/a", "example.net?x=1"]
 
     assert link_hosts(stored) == ["example.org", "example.net"]
+
+
+def test_brackets_within_a_link_in_plain_text_do_not_end_it():
+    raw = b"\n(https://bank.example.com'(x)@example.org/a) [http://[2001:db8::1]/b]"
+
+    assert read_mail(raw).links == ["example.org/a", "[2001:db8::1]/b"]
