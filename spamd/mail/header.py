@@ -78,19 +78,32 @@ SPAM_TAGS = re.compile(
     )\s*){1,9}""",
     re.VERBOSE | re.IGNORECASE,
 )
-# What gateways put on mail from outside, or on mail that they could not scan.
-_GATEWAY_TAG = r"""
-    [\[{(<*]{1,9} [ ]? (?:(?:caution|warning|attention|achtung)[ :!-]{1,3})?
-    (?: ext(?:ern(?:al|[aeo])?|erior)? (?:[ _-](?:e-?mail|mail|sender|message|source))?
-      | unchecked | unscanned | not[ ](?:virus[ ])?scanned | bulk | suspicious[ ]message
-      | unverified[ ]sender | 外部(?:邮件|メール)? | внешнее(?:[ ]письмо)?
-    ) [ !]? [\]})>*]{1,9} :? \s*
-  | (?-i:EXT|EXTERNAL|External):\s*
+# What gateways put on mail from outside, or on mail that they suspect or could not scan.
+_CAUTION = r"(?:caution|warning|attention|achtung|use[ ]caution)"
+_MAIL = r"(?:e-?mail|mail|sender|message|source|correo|courriel|почта|письмо)"
+_OUTSIDE = rf"""
+    (?:{_MAIL}[ ])?
+    (?: ext | e(?:x|ks|s)tern(?:al|[aeoití])? | exterior | outside | non-dod | ulkoinen | külső
+      | zewn[eę]trzn[ay] | внешн\w\w | 外部(?:邮件|郵件|メール)? | 외부(?:[ ]?메일)?
+    ) (?:[ _-]{_MAIL})?
+"""
+_SIGN = r"(?:\N{WARNING SIGN}\ufe0f?[ ]?)?"
+_GATEWAY_TAG = rf"""
+    {_SIGN} [\[{{(<*+【]{{1,9}} [ ]? {_SIGN} (?:{_CAUTION}[ :!-]{{1,3}})?
+    (?: {_OUTSIDE} (?:[ :!-]{{1,3}}{_CAUTION})?
+      | unchecked | unscanned | not[ ](?:virus[ ])?scanned | message[ ]encrypted | disarmed
+      | (?:a/v[ ])?unscannable(?:[ ]extraction[ ]failed)? | bulk | suspicious[ ]message
+      | unverified[ ]sender | (?:potential[ ])?spam(?:-?verdacht|[ ]score[ =:]{{1,2}}[\d.]{{1,6}})?
+    ) [ !]? [\]}})>*+】]{{1,9}} (?::|[ ]-(?=[ ]))? \s*
+  | (?-i:EXT|EXTERNAL(?:[ ]E-?MAIL)?|External):\s* | (?-i:EXTERNAL)[ ]-[ ]
 """
 _TAGS = re.compile(f"{SPAM_TAGS.pattern}|{_GATEWAY_TAG}", re.VERBOSE | re.IGNORECASE)
-_REPLY_OR_LIST = re.compile(r"(?:[^\W\d]{1,4}(?:\[\d+\])? ?:|\[[^\]]{1,40}\])\s*")
+# As `Re:`, `Automatic reply:` or `[club]`.
+_REPLY_OR_LIST = re.compile(
+    r"(?:(?:[^\W\d]{1,15}+ ?){1,3}+(?:\[\d+\] ?)?[:\N{FULLWIDTH COLON}]|\[[^\]]{1,40}\])\s*"
+)
 _LAST_TAG = re.compile(r" (\[[^\[]{1,40}\]|\*{2,9}[^*]{1,40}\*{2,9})$")
-_MAY_HAVE_TAG = re.compile(r"[\[{(<*]|:(?<=[MTLl]:)")
+_MAY_HAVE_TAG = re.compile(r"[\[{(<*+【]|:(?<=[MTLl]:)|L -")
 _MAX_PREFIXES = 20
 
 

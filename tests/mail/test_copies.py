@@ -163,6 +163,12 @@ def test_a_forged_previous_subject_is_not_believed():
         ("EXTERNAL: Re: (External Email) lunch", "Re: lunch"),
         ("AW: Fwd: ***SPAM*** lunch", "AW: Fwd: lunch"),
         ("[club] Re: {Spam?} lunch [EXTERNAL]", "[club] Re: lunch"),
+        ("[ESTERNO] [Correo externo] [EKSTERN] 【外部メール】lunch", "lunch"),
+        ("[ВНЕШНЯЯ ПОЧТА] [WARNING: MESSAGE ENCRYPTED] lunch", "lunch"),
+        ("\u26a0\ufe0f [EXTERNAL EMAIL - USE CAUTION] - lunch", "lunch"),
+        ("EXTERNAL - lunch", "lunch"),
+        ("Automatic reply: Antwort: [SPAM] lunch", "Automatic reply: Antwort: lunch"),
+        ("回复\uff1a[Spam-Verdacht] lunch", "回复\uff1alunch"),
         ("External auditors (spam) [v2]", "External auditors (spam) [v2]"),
     ],
 )
