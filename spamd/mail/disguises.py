@@ -22,7 +22,7 @@ _INVISIBLE = (
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
 _BLANK = "\x85\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u2800\u3000\u3164\uffa0"
-_ACCENTS = "\u0300-\u034e\u0350-\u036f"
+_ACCENTS = "\u0300-\u034e\u0350-\u036f\u0488\u0489\u20d0-\u20e2"
 # The blocks with Latin letters in another dress: small capitals, circled, raised, mathematical.
 _STYLED = (
     "\u0250-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f\u2090-\u209c\u2102-\u2134\u2145-\u2149"
@@ -33,6 +33,10 @@ _STYLED = (
 # Latin letters. Scripts that have no spaces meet Latin in honest words, so are left out.
 _FOREIGN = "\u0370-\u0588\u13a0-\u167f\u2c80-\u2cff\u2d30-\u2d7f\ua4d0-\ua4ff\uab70-\uabbf"
 
+# Styled letters that are emoji, units or sets of numbers.
+_SIGNS = "\u2139\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u2113\u2102\u2115\u211a\u211d\u2124"
+
+_EAST_ASIAN = re.compile("[\u3040-\u9fff\uac00-\ud7a3]")
 _UNUSUAL = re.compile(f"[{_INVISIBLE}{_BLANK}{_STYLED}{_ACCENTS}{_FOREIGN}]")
 _INVISIBLES = re.compile(f"[{_INVISIBLE}]+")
 _INVISIBLE_IN_WORD = re.compile(f"[{_INVISIBLE}](?<=[A-Za-z].)[{_INVISIBLE}]*+[A-Za-z]")
@@ -43,6 +47,10 @@ _ACCENT = re.compile(f"[{_ACCENTS}]")
 _NOT_LATIN = re.compile(f"[{_FOREIGN}]")
 _SCRIPTS_MEET = re.compile(f"[A-Za-z](?:[{_FOREIGN}]|(?<=[{_FOREIGN}].))")
 _WORD = re.compile(f"[A-Za-z{_FOREIGN}]+")
+# Scripts meet honestly in the names of proteins. In Cyrillic text they also do where a Latin name
+# takes an ending, and where a keyboard lacks the Ukrainian i.
+_PROTEIN = re.compile("[A-Z]{2,3}[\u03b1-\u03c9][A-Z]?")
+_HONEST_CYRILLIC = re.compile("[A-Za-z]{3,}+[\u0430-\u044f]{1,3}|[Ii\u0400-\u04ff]++")
 _LETTER_BY_NAME = re.compile(
     r"(?:LATIN LETTER (SMALL) CAPITAL|.+ LATIN (SMALL|CAPITAL) LETTER) (.)"
 )
@@ -90,8 +98,7 @@ def undisguise(text: str, found: set[str]) -> str:
     if styled := {
         ord(c): plain for c in set(_STYLED_LETTER.findall(unusual)) if (plain := _plain(c))
     }:
-        # A ligature is a typesetter's habit, and a few raised letters or numerals are honest too.
-        if any(code > 0xFF00 or _is_dressed(chr(code)) for code in styled):
+        if _is_dressed_up("".join(map(chr, styled)), unusual):
             found.add("styled")
             styled |= _BORROWED_SMALL_CAPITALS if "\u1d07" in unusual else {}
         text = text.translate(styled)
@@ -169,8 +176,13 @@ def _in_one_script(text: str, found: set[str]) -> str:
     mixed = set(filter(_SCRIPTS_MEET.search, words))
     foreign = {word for word in words - mixed if not word.isascii()}
     latin = {word: "".join([_twin(c) or c for c in word]) for word in mixed | foreign}
-    is_latin_text = all(latin[word].isascii() for word in foreign)
+    is_latin_text = all(latin[word].isascii() for word in foreign) and (
+        2 * sum(latin[word].isascii() for word in mixed) >= len(mixed)
+    )
     mended = {word: latin[word] for word in foreign} if is_latin_text else {}
+    mixed = {word for word in mixed if not _PROTEIN.fullmatch(word)}
+    if not is_latin_text:
+        mixed = {word for word in mixed if not _HONEST_CYRILLIC.fullmatch(word)}
     for word in mixed:
         forms = [latin[word], word.translate(_TO_CYRILLIC)]
         if not is_latin_text and 2 * len(_NOT_LATIN.findall(word)) > len(word):
@@ -182,9 +194,14 @@ def _in_one_script(text: str, found: set[str]) -> str:
     return _WORD.sub(lambda word: mended.get(word[0], word[0]), text)
 
 
-def _is_dressed(letter: str) -> bool:
-    """Whether a styled letter is of a kind that has no honest use in prose."""
-    return not unicodedata.decomposition(letter).startswith(("<compat>", "<super>", "<sub>"))
+def _is_dressed_up(letters: str, text: str) -> bool:
+    """Whether a text's distinct styled letters are more than honest prose has.
+
+    It has ligatures, numerals, signs, a few raised letters, and wide ones in East Asian scripts.
+    """
+    kinds = [unicodedata.decomposition(c).partition(" ")[0] for c in letters if c not in _SIGNS]
+    honest = {"<compat>", "<super>", "<sub>"} | ({"<wide>"} if _EAST_ASIAN.search(text) else set())
+    return not honest.issuperset(kinds) or max(kinds.count("<super>"), kinds.count("<compat>")) > 8
 
 
 @cache
@@ -192,8 +209,8 @@ def _plain(styled: str) -> str:
     """The ASCII that a character of the styled blocks stands for, or ""."""
     if named := _LETTER_BY_NAME.fullmatch(unicodedata.name(styled, "")):
         return named[3].lower() if "SMALL" in named.groups() else named[3]
-    if " WITH " in unicodedata.name(styled, ""):
-        return ""  # a letter in its own right, such as the hooked ones of Hausa
+    if " WITH " in unicodedata.name(styled, "") or styled in "\u0263\u0269":
+        return ""  # a letter in its own right, such as Hausa's hooked ones or Kabyle's gamma
     plain = unicodedata.normalize("NFKC", styled)
     if not plain.isascii():
         return _twin(plain[0])

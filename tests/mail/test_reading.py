@@ -226,6 +226,13 @@ def test_many_links_to_one_host_do_not_crowd_out_another():
         ("ﬁne Acme™, ılık, ɗaya, Привет", "fine Acme™, ılık, ɗaya, Привет", []),
         ("your \u202e(yadot) drowssap\u202c ends", "your password (today) ends", ["reversed"]),
         ("\u202eשלום\u202c", "שלום", []),
+        ("Вaш aккaунт зaблoкирoвaн", "Ваш аккаунт заблокирован", ["look-alike"]),
+        ("Жду SMSку, дякую, менi", "Жду SMSку, дякую, менi", []),
+        ("TNFα, NFκB, tamaziɣt", "TNFα, NFκB, tamaziɣt", []),
+        ("注文番号１２３、ＡＢＣ株式会社", "注文番号123、ABC株式会社", []),
+        ("\U0001f17f\ufe0f 5 \u2113, 1ᵉʳ", "P 5 l, 1er", []),
+        ("ᵛᵉʳⁱᶠʸ ʸᵒᵘʳ ᵐᵃⁱˡ", "verify your mail", ["styled"]),
+        ("s\u20dda\u20ddl\u0489e", "sale", []),
         ("s\u0336a\u0336l\u0336e\u0336", "sale", []),
     ],
 )
