@@ -119,16 +119,23 @@ def _mailbox(lexemes: list[str]) -> tuple[str, str, bool]:
         text = "".join(lexemes).strip()
         if _WELL_FORMED.fullmatch(text):
             return "", text, True
+        if "." in text and _WELL_FORMED.fullmatch(_closed_up(text)):
+            return "", _closed_up(text), False
         address = "".join(_LOOSE_ADDRESS.findall(text)[-1:])
         return _unquoted(text.replace(address, "")).strip(" <>:;"), address, False
     before, after = lexemes[: angles[-1]], "".join(lexemes[angles[-1] + 1 :])
     inside = lexemes[angles[-1]][1:-1].strip()
     name = _unquoted("".join(before))
     if not _WELL_FORMED.fullmatch(inside):
-        return name, "".join(_LOOSE_ADDRESS.findall(inside)[-1:]), False
+        return name, "".join(_LOOSE_ADDRESS.findall(_closed_up(inside))[-1:]), False
     unquoted = "".join(lexeme for lexeme in before if lexeme[0] != '"')
     poses_as_address = set(unquoted) & set("<>@") and name.lower() != inside.lower()
     return name, inside, not (poses_as_address or after.strip())
+
+
+def _closed_up(address: str) -> str:
+    """Drop the spaces that may stand around the `@`, or that comments have left there."""
+    return "@".join(map(str.strip, address.split("@")))
 
 
 def _unquoted(phrase: str) -> str:

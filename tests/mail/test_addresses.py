@@ -81,3 +81,8 @@ def test_the_messages_that_one_answers_are_listed_nearest_first():
     raw = f"References: {earlier}\nIn-Reply-To: Jo's note <last@example.com>\n\n".encode()
 
     assert read_mail(raw).references[:3] == ["last@example.com", "99@example.com", "98@example.com"]
+
+
+@pytest.mark.parametrize("value", ["Jo <desk(x)@example.net>", "desk (x) @ (y) example.net"])
+def test_comments_and_spaces_within_an_address_do_not_hide_it(value):
+    assert read_mail(f"From: {value}\n\n".encode()).authors.first.address == DESK
