@@ -34,6 +34,8 @@ _MAY_BE_ESCAPED = re.compile(rb">From ")  # quicker than `in`
 _ESCAPED_FROM = re.compile(rb"^>++(?=From )", re.MULTILINE)
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,64})\?([bq])\?([^?]*+)\?=", re.IGNORECASE)
 _WINDOWS_1252 = bytes(range(256)).decode("cp1252", "replace")
+_UNMARKED_UTF16 = re.compile(rb"\0?(?:[\t-~]\0){4}")
+_ASCII_WORDS = re.compile(rb"[a-z]{3} [a-z]{3}")  # which a false start of UTF-16 must not hide
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -64,6 +66,8 @@ def decode_document(data: bytes, charset: str) -> str:
     """Decode a part's text. As in a browser, a byte order mark overrules the label."""
     if data.startswith(codecs.BOM_UTF8):
         return decode_text(data.removeprefix(codecs.BOM_UTF8), "utf-8")
+    if charset in ("", "utf-16") and _UNMARKED_UTF16.match(data) and not _ASCII_WORDS.search(data):
+        return decode_text(data, "utf-16le" if data[0] else "utf-16be")
     is_marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and charset != "utf-32"
     return decode_text(data, "utf-16" if is_marked else charset)
 

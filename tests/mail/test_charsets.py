@@ -58,3 +58,15 @@ def test_any_bytes_in_any_charset_are_read(label, data):
     assert unpack(pack(extract)) == extract
     assert len(identity(original(raw))) == 16
     assert tag_subject(raw.split(b"\n")[1], "[SPAM]").startswith(b"[SPAM] ")
+
+
+@pytest.mark.parametrize("label", ["", "; charset=utf-16"])
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_mark(label, codec):
+    raw = f"Content-Type: text/html{label}\n\n".encode() + "<html>Ваш приз".encode(codec)
+
+    assert read_mail(raw).text == "Ваш приз"
+
+
+def test_a_false_start_of_utf_16_hides_nothing():
+    assert read_mail(b"\n" + "Dear".encode("utf-16-le") + b" buy now").text == "Dear buy now"
