@@ -102,10 +102,12 @@ _COLOUR_FUNCTION = re.compile(
     rf"(?:[\s,/]+({_NUMBER}%?))?\s*\)"
 )
 _BACKGROUND_WORDS = re.compile(r"none|(?:no-)?repeat.*|scroll|fixed|top|left|center|[\d.].*")
-_FUNCTION = re.compile(rf"(scale[xy]?|translate[xy]?|opacity|inset|circle)\(\s*({_NUMBER}[a-z%]*)")
+_FUNCTION = re.compile(r"(scale|translate|opacity)(?:[xy]|3d)?\(([^()]*+)\)")
 _MAGNIFYING = re.compile(r"scale(?![xy]?\(\s*[0.])|matrix|\?")
 _NO_AREA = re.compile(r"rect\((?:\s*[01](?:px)?\s*,?){4}\)")
-_ONE_SIDED_CLIP = re.compile(r"(?:inset\((?:50|100)%|circle\(0(?:px|%)?)\)")
+_ONE_SIDED_CLIP = re.compile(
+    r"(?:inset\((?:50|100)%|circle\(0(?:px|%)?(?: at [\w% ]++)?|polygon\((?:0(?:px|%)?[ ,]*+)++)\)"
+)
 
 
 def parse_declarations(style: str) -> Declarations:
@@ -136,8 +138,8 @@ def _declaration(text: str) -> Declarations:
         return ()
     if name in _PROPERTIES:
         longhands = {name: value}
-    elif name == "scale":
-        longhands = {"transform": f"scale({value})"}
+    elif name in ("scale", "translate"):
+        longhands = {"transform": f"{name}({value})"}
     elif name == "font":
         size = _FONT.match(value)
         longhands = {"font-size": size[1] if size else UNKNOWN}
@@ -260,8 +262,7 @@ def _placement(style: dict[str, str], layout: str) -> dict[str, Any]:
     if "right" in sides and "right" in style:
         moves[0] = -moves[0]
     if layout != "inline":
-        functions = _FUNCTION.findall(style.get("transform", ""))
-        moves += [in_pixels(by, 0) for name, by in functions if name.startswith("translate")]
+        moves += [in_pixels(by, 0) for by in _arguments("translate", style.get("transform", ""))]
     may_return = "wide-padding" in style or max(moves, default=0) > _FAR_PIXELS
     if is_loose or position == UNKNOWN or may_return:
         found["outside"] = found["indented"] = False
@@ -291,12 +292,17 @@ def _is_collapsed(style: dict[str, str]) -> bool:
 
 def _is_faded(style: dict[str, str], layout: str) -> bool:
     factors = [style["opacity"]] if "opacity" in style else []
-    factors += [by for name, by in _FUNCTION.findall(style.get("filter", "")) if name == "opacity"]
+    factors += _arguments("opacity", style.get("filter", ""))
     if layout != "inline" and "transform" in style:
-        functions = _FUNCTION.findall(style["transform"])
-        factors += [by.lstrip("-") for name, by in functions if name.startswith("scale")]
+        factors += [by.lstrip("-") for by in _arguments("scale", style["transform"])]
     is_faint = any(_fraction(factor) <= _FAINT for factor in factors)
     return is_faint or _ONE_SIDED_CLIP.fullmatch(style.get("clip-path", "")) is not None
+
+
+def _arguments(function: str, value: str) -> list[str]:
+    """What a value's calls of this function ask for, along the two axes of the page."""
+    calls = [text for name, text in _FUNCTION.findall(value) if name == function]
+    return [by for text in calls for by in text.replace(",", " ").split()[:2]]
 
 
 def in_pixels(value: str, otherwise: float) -> float:

@@ -28,6 +28,7 @@ _TAGS_AT_ONCE = 50_000
 _CHARS_AT_ONCE = 256 * 1024
 _MAX_URLS = 5000
 _MAX_LABEL_CHARS = 300
+_MAX_INLINE_DEPTH = 10
 
 _LINE_BREAK = "\0"  # never in parsed text, and outlasts the squeezing of the source's own lines
 # Any other element, known or not, may stand in the middle of a word.
@@ -76,6 +77,8 @@ _MARKUP = re.compile(
 )
 _GAPS = {spelling: _LINE_BREAK for tag in _SEPARATE for spelling in (tag, tag.upper(), tag.title())}
 _URL_IN_TAG = re.compile(r"""//(?!www\.w3\.org/|schemas\.microsoft\.com/)[^\x00- "'<>)]++""")
+# To an HTML parser, these would swallow the rest of an XHTML page.
+_EMPTY_IN_XML = re.compile(r"<(title|script|style|iframe)\b([^<>]*+)(?<=/)>")
 _LONG_NUMBER = re.compile(r"&#(?=[0-9]{9})0*([0-9]{1,8})[0-9]*+")
 _DECLARED_CHARSET = re.compile(
     rb"""<(?:meta[^<>]*?charset|\?xml[^<>]*?encoding)\s*+=["'\s]*+([\w-]++)""", re.IGNORECASE
@@ -99,6 +102,8 @@ def declared_charset(markup: bytes) -> str:
 
 def read_html(markup: str) -> Page:
     """Read a page or an SVG drawing. Scripts are not run, and nothing is fetched."""
+    if markup.startswith("<?xml"):
+        markup = _EMPTY_IN_XML.sub(r"<\1\2></\1>", markup, MAX_TAGS)
     source = markup.encode() if len(markup) <= MAX_PAGE_CHARS else b""
     tags = source.count(b"<")
     if not (source and _is_affordable(source, tags)):
@@ -171,17 +176,33 @@ class _Tree:
         words = " ".join([node.text_content or "" for node, _ in hidden]).split()
         for node, how in hidden:
             node.replace_with(" " if how == "blank" else "")
+        turned = set()
         for element, look, style in cascade.reflowed.values():
             if look.overrides_direction and (first := element.first_child):
                 is_turned = style["right_to_left"]
                 first.insert_before(RIGHT_TO_LEFT_OVERRIDE if is_turned else LEFT_TO_RIGHT_OVERRIDE)
                 element.insert_child(END_OF_OVERRIDE + "\N{LEFT-TO-RIGHT MARK}")
+                if is_turned:
+                    turned.add(element.mem_id)
             if look.flow == "breaks":
                 element.insert_before(_LINE_BREAK)
                 element.insert_after(_LINE_BREAK)
             elif look.flow and element.tag != "html":
                 self._inline.append(element)
+        if turned:
+            self._turn_later_lines(turned)
         return " ".join(words)
+
+    def _turn_later_lines(self, turned: set[int]) -> None:
+        """Repeat the override after each `<br>` in these elements, as it ends with its line."""
+        for line_break in self._page.tags("br"):
+            parent = line_break.parent
+            for _ in range(_MAX_INLINE_DEPTH):
+                if parent is None or parent.mem_id in turned or parent.tag in _SEPARATE:
+                    break
+                parent = parent.parent
+            if parent is not None and parent.mem_id in turned:
+                line_break.insert_after(RIGHT_TO_LEFT_OVERRIDE)
 
     def take_text(self) -> str:
         """The text that is left, with a line for each block."""

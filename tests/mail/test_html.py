@@ -20,6 +20,7 @@ from tests.support.recent_mail import layout
         ("<title>t</title><STYLE>p{}</STYLE><script>a<b</script>text", "text"),
         ("<a title='><!--'>text<a title = \"-->\">", "text"),
         ("<p title=it's>text<p title=it's>", "text"),
+        ("<?xml version='1.0'?><title/><script src='a.js' />text", "text"),
         ("<!-->text<!--->", "text"),
         ("<!DOCTYPE html><?xml?>text<!-- never closed", "text"),
     ],
@@ -105,3 +106,12 @@ def test_a_trick_within_each_word_is_undone_however_many_tags_it_takes(word):
     raw = f"Content-Type: text/html\n\n{f'{word} ' * 300}".encode()
 
     assert read_mail(raw).text.split() == ["pills"] * 300
+
+
+@pytest.mark.parametrize("tag", ["bdo dir=rtl", "p style=direction:rtl;unicode-bidi:bidi-override"])
+def test_every_line_of_a_reversed_element_is_turned_round(tag):
+    page = f"<div><{tag}>yub<br>paehc<b><br>sllip</b></div>right<br>now"
+
+    text = read_mail(f"Content-Type: text/html\n\n{page}".encode()).text
+
+    assert text.split() == ["buy", "cheap", "pills", "right", "now"]

@@ -32,7 +32,8 @@ HIDING = [
     *("width:0;overflow:hidden", "position:absolute;left:-9999px", "position:fixed;top:-100em"),
     *("position:absolute;right:9999px", "position:relative;left:-999px", "margin-left:-9999px"),
     *("text-indent:-9999px", "transform:translateX(-9999px)", "clip-path:inset(100%)"),
-    "position:absolute;clip:rect(0,0,0,0)",
+    *("position:absolute;clip:rect(0,0,0,0)", "transform:translate(0,-9999px)", "translate:-999px"),
+    *("transform:scale(1,0)", "clip-path:polygon(0 0,0 0,0 0)", "clip-path:circle(0 at 0 0)"),
 ]
 SEEMINGLY_HIDING = [
     *("display:none;display:block", "display:nothing", "font-family:'a;display:none;b'"),
