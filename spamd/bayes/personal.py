@@ -55,6 +55,8 @@ class Layer:
         spam, ham = (float(np.sort(say[side])[-NEAREST:].sum()) for side in (is_spam, ~is_spam))
         before = min(max(site.log_odds, -CONVICTION), CONVICTION)
         after = (before + CONVICTION * (spam - ham)) / (1 + spam + ham)
+        if site.is_unfamiliar and 0 < before < after and spam < 1:
+            return site  # a faint likeness must not turn the site's guess into a verdict
         return site if abs(after - before) < NEGLIGIBLE else replace(site, log_odds=after)
 
     def _resemblance(self, ids: Ids) -> NDArray[np.float32]:

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from spamd.bayes.personal import Layers, train_layer
 from spamd.bayes.scoring import adaptive_score
@@ -74,6 +75,24 @@ def test_one_correction_overrules_a_sure_site(model, is_spam):
     after = probability(model, message + b"One more line.\r\n", layer)
 
     assert after > 0.9 if is_spam else after < 0.5
+
+
+def test_only_a_close_likeness_lifts_the_doubt_from_unfamiliar_mail(model):
+    layer = train_layer(model, taught([newsletter(0)], True))
+    note = (
+        b"From: Ann <ann@allotment.example>\nSubject: Saturday\n\n"
+        b"Shall we meet at the shed at nine, with flasks and gloves? "
+        b"Prune the roses before the first frost and mulch the\n"
+    )
+
+    def is_tagged(raw, is_unfamiliar):
+        tokens = TOKENIZER.tokenize(read_mail(raw))
+        site = replace(adaptive_score(model, tokens), log_odds=1.8, is_unfamiliar=is_unfamiliar)
+        return layer.adjust(tokens, site).probability > 0.9
+
+    assert is_tagged(note, is_unfamiliar=False)
+    assert not is_tagged(note, is_unfamiliar=True)
+    assert is_tagged(newsletter(1), is_unfamiliar=True)
 
 
 def test_reporting_only_spam_costs_a_user_no_ham(model):
