@@ -10,6 +10,7 @@ from spamd.delivery.quarantine import Quarantine
 from spamd.history import archivist
 from spamd.history.search import History, Query
 from spamd.history.tables import HOUR
+from spamd.learning.teacher import Teacher
 from spamd.operations.quarantine import HeldMail
 from tests.support.next_hop import NextHop
 from tests.support.proxy import HAM, REJECTING, SENDER, SPAM, USER, Proxy
@@ -56,6 +57,15 @@ def test_held_message_says_who_released_and_who_deleted_it(
     assert story(History(settings, database, OTHER).entry(entry.id)) == ("deleted", [deleted])
     [shown] = trained_site.json("history", entry.id)
     assert [event["what"] for event in shown["events"]] == ["released", "deleted"]
+
+
+def test_event_that_was_still_spooled_does_not_outlive_its_user(settings, database, history, send):
+    [entry] = send(SPAM, [USER, OTHER])
+    HeldMail(settings).delete(entry.id, by="postmaster")
+
+    Teacher(settings, database).delete_user(OTHER)
+
+    assert [event.recipient for event in history.entry(entry.id).events] == [USER]
 
 
 def test_marking_held_mail_as_ham_says_what_the_lesson_does_not_do(trained_site, send):
