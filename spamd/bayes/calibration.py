@@ -5,7 +5,7 @@ correct the default odds, show how familiar the site's spam usually is, and esti
 
 They say nothing of mail that is unlike all lessons. A site's ham repeats itself and its spam does
 not, so such mail leans toward spam whatever it is. A ceiling keeps its odds below the threshold.
-docs/scorer.md has the measurements behind the constants.
+docs/scorer.md says how the constants were chosen.
 """
 
 import math
@@ -44,6 +44,7 @@ BENEFIT_OF_DOUBT = -82.0  # times the unknown share and `Tokens.good_faith`
 # However much a site's spam repeats itself, these shares of known tokens are familiar.
 HIGHEST_USUAL = (0.95, 0.8, 0.97)
 LEAST_PIECES = 150  # of a passage that makes a text familiar
+RARITY = 0.2  # of the tokens that a limit leaves out: halving a model adds 15% to unknown shares
 FREE_PIECES = 30  # taken as familiar, so that a few unknown words in a short text say little
 
 FEWEST_HELD_OUT = 10  # of each label, for an estimate
@@ -79,7 +80,8 @@ class Familiarity(NamedTuple):
     """That of its tokens, or none for a sender that only spam lessons have had."""
 
     @classmethod
-    def of(cls, tokens: Tokens, rows: Rows) -> Self:
+    def of(cls, tokens: Tokens, rows: Rows, kept_share: float = 1) -> Self:
+        """`kept_share` is that of the model's tokens which `learning.token_limit` has left it."""
         is_known = rows["spam"] + rows["ham"] > 0
         known, present = (
             np.bincount(tokens.places, counted, len(Kind) * PLACES).reshape(-1, PLACES) @ PASSAGES
@@ -92,7 +94,9 @@ class Familiarity(NamedTuple):
         kinds = (Kind.HEADER, Kind.RELATION) if present[Kind.RELATION, 0] else ()
         whole = (known[kind, 0] / max(present[kind, 0], 1) for kind in kinds)
         is_spammer = tokens.sender and rows["spam"][-1] > 0 and rows["ham"][-1] == 0
-        return cls((float(text), *map(float, whole)), 0 if is_spammer else tokens.good_faith)
+        # Tokens that were left out only look unknown.
+        shares = tuple([1 - (1 - float(share)) * kept_share**RARITY for share in (text, *whole)])
+        return cls(shares, 0 if is_spammer else tokens.good_faith)
 
 
 class Calibration(Struct, frozen=True):
@@ -133,7 +137,7 @@ class Odds:
 
 
 class Estimate(Struct, frozen=True):
-    """How the held-out lessons fared. Mail from senders that have been taught fares better."""
+    """How the held-out lessons fared. It knows nothing of how spam will change."""
 
     ham: int
     spam: int

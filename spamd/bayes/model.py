@@ -64,6 +64,12 @@ class Model:
     def empty(cls, fingerprint: str) -> Self:
         return cls.from_rows(np.zeros(0, ROW), Summary(tokenizer=fingerprint))
 
+    @property
+    def kept_share(self) -> float:
+        """The share of the lessons' tokens that it holds, which is 1 below the token limit."""
+        held = len(self.base) + len(self.overlay or ())
+        return held / self.summary.tokens if held < self.summary.tokens else 1
+
     def with_changes(self, rows: Rows, summary: Summary) -> "Model":
         """This model, with `rows` added or in place of those of the same ids."""
         changes = merge_rows(self.overlay.in_order(), rows) if self.overlay else rows

@@ -79,7 +79,8 @@ def _adaptive_scores(model: Model, messages: Sequence[Tokens]) -> list[Score]:
     for tokens, margin, own in zip(messages, weighed.margins, spans(messages), strict=True):
         log_odds, is_unfamiliar = odds.curve.log_odds(margin), False
         if log_odds > 0:
-            log_odds, is_unfamiliar = odds.doubted(margin, Familiarity.of(tokens, rows[own]))
+            familiarity = Familiarity.of(tokens, rows[own], model.kept_share)
+            log_odds, is_unfamiliar = odds.doubted(margin, familiarity)
         contributions = partial(weighed.contributions, own, *odds.curve)
         scores.append(Score(log_odds, tokens.ids, contributions, rows[own], is_unfamiliar))
     return scores

@@ -22,6 +22,7 @@ from spamd.bayes.adaptive import VOTES, CountEvidence, Margins, Scale, scale_for
 from spamd.bayes.calibration import (
     Calibration,
     Curve,
+    Estimate,
     Familiarity,
     HeldOut,
     Odds,
@@ -76,13 +77,7 @@ def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
     table = count_tokens(spam, ham)
     calibration, errors = Calibration(), None
     if table and spam and ham:
-        scale = scale_for(len(spam), len(ham))
-        examples, held_out = _first_round(table, examples, scale)
-        calibration = calibrate(held_out, len(spam), len(ham))
-        odds = Odds(calibration, len(spam), len(ham))
-        errors, insisting = estimate(held_out, odds), _insisting(odds.curve)
-        for exercise in [_PRACTICE] * (PRACTICE_ROUNDS - 1) + [insisting] * INSISTING_ROUNDS:
-            examples = list(_train(table, examples, exercise, scale))
+        calibration, errors = _learn_weights(table, examples, len(spam), len(ham))
     summary = Summary(
         spam=len(spam),
         ham=len(ham),
@@ -126,6 +121,21 @@ def learn_one(
     tallies = tuple(whole - old + new for whole, old, new in changes)
     known = sum(kind.tokens for kind in tallies)
     return rows, replace(model.summary, **lessons, tokens=known, tallies=tallies)
+
+
+def _learn_weights(
+    table: Table, examples: Sequence[Example], spam: int, ham: int
+) -> tuple[Calibration, Estimate | None]:
+    """Fill in the weights of `table`, and return what the held-out lessons showed on the way."""
+    scale = scale_for(spam, ham)
+    unlearned, held_out = _first_round(table, examples, scale)
+    calibration = calibrate(held_out, spam, ham)
+    odds = Odds(calibration, spam, ham)
+    for _ in range(PRACTICE_ROUNDS - 1):
+        unlearned = list(_train(table, unlearned, _PRACTICE, scale))
+    for _ in range(INSISTING_ROUNDS):
+        unlearned = list(_train(table, unlearned, _insisting(odds.curve), scale))
+    return calibration, estimate(held_out, odds)
 
 
 def _first_round(

@@ -8,6 +8,7 @@ import pytest
 from spamd.bayes.calibration import Curve, Familiarity, HeldOut, Odds, calibrate, estimate
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.scoring import adaptive_score
+from spamd.bayes.snapshot import SnapshotReader, write_base
 from spamd.demo import sample
 from tests.support.lessons import model_of, one_by_one, taught, tokens_of
 from tests.support.unfamiliar import UNFAMILIAR
@@ -58,6 +59,17 @@ def test_a_sender_of_spam_lessons_gets_no_benefit_of_the_doubt():
     ):
         tokens = tokens_of(UNFAMILIAR)
         assert Familiarity.of(tokens, model.lookup(tokens.ids)).good_faith == good_faith
+
+
+def test_tokens_that_the_limit_left_out_count_less_as_unknown(model, tmp_path):
+    write_base(tmp_path, model, model.summary.tokens // 2)
+    reader = SnapshotReader(tmp_path)
+    reader.refresh()
+    tokens = tokens_of(sample.spam(70))
+    rows = reader.model.lookup(tokens.ids)
+
+    assert (model.kept_share, reader.model.kept_share) == (1, pytest.approx(0.5, abs=0.01))
+    assert sum(Familiarity.of(tokens, rows, 0.5).known) > sum(Familiarity.of(tokens, rows).known)
 
 
 def test_gibberish_does_not_make_a_known_pitch_unfamiliar(model):
