@@ -9,7 +9,7 @@ a correction stick.
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
@@ -68,16 +68,26 @@ class Exercise(NamedTuple):
     """Changes one lesson's weights if need be. True if the lesson needs another round."""
 
 
-def rebuild(examples: Sequence[Example], fingerprint: str) -> Model:
-    """The model of `examples`, the same in whatever order they come."""
+def rebuild(
+    examples: Sequence[Example],
+    fingerprint: str,
+    reported: Container[bytes] = (),
+    rescued: Container[bytes] = (),
+) -> Model:
+    """The model of `examples`, the same in whatever order they come.
+
+    `reported` names those that users picked out. Most are mistakes, and no fair sample of the mail,
+    so none is held out. The `rescued` ones are practised first, so that the site's spam can win
+    back the weights that it shares with them.
+    """
     # Identities are digests, so this also shuffles: all spam and then all ham would teach badly.
-    examples = sorted(examples, key=lambda example: example[:2])
+    examples = sorted(examples, key=lambda e: (e.identity not in rescued, e[:2]))
     spam = [example.tokens for example in examples if example.is_spam]
     ham = [example.tokens for example in examples if not example.is_spam]
     table = count_tokens(spam, ham)
     calibration, errors = Calibration(), None
     if table and spam and ham:
-        calibration, errors = _learn_weights(table, examples, len(spam), len(ham))
+        calibration, errors = _learn_weights(table, examples, len(spam), len(ham), reported)
     summary = Summary(
         spam=len(spam),
         ham=len(ham),
@@ -124,11 +134,11 @@ def learn_one(
 
 
 def _learn_weights(
-    table: Table, examples: Sequence[Example], spam: int, ham: int
+    table: Table, examples: Sequence[Example], spam: int, ham: int, reported: Container[bytes]
 ) -> tuple[Calibration, Estimate | None]:
     """Fill in the weights of `table`, and return what the held-out lessons showed on the way."""
     scale = scale_for(spam, ham)
-    unlearned, held_out = _first_round(table, examples, scale)
+    unlearned, held_out = _first_round(table, examples, scale, reported)
     calibration = calibrate(held_out, spam, ham)
     odds = Odds(calibration, spam, ham)
     for _ in range(PRACTICE_ROUNDS - 1):
@@ -139,14 +149,14 @@ def _learn_weights(
 
 
 def _first_round(
-    table: Table, examples: Sequence[Example], scale: Scale
+    table: Table, examples: Sequence[Example], scale: Scale, reported: Container[bytes]
 ) -> tuple[list[Example], list[HeldOut]]:
     """Practise every lesson. Return those that need more, and those that were held out on the way.
 
     Until a sender's first lesson is practised, the weights know nothing of that sender. Weighed
     then, without any of the sender's counts, it is held out at no cost of training.
     """
-    to_hold_out = _to_hold_out(examples)
+    to_hold_out = _to_hold_out(examples, reported)
     unlearned, held_out = list[Example](), list[HeldOut]()
     for start in range(0, len(examples), AT_ONCE):
         some = examples[start : start + AT_ONCE]
@@ -156,7 +166,9 @@ def _first_round(
     return unlearned, held_out
 
 
-def _to_hold_out(examples: Sequence[Example]) -> dict[int, list[Example]]:
+def _to_hold_out(
+    examples: Sequence[Example], reported: Container[bytes]
+) -> dict[int, list[Example]]:
     """Choose lessons to hold out: by position, each followed by the rest of its sender's.
 
     They are the first lessons of the senders that are met last. A label with few senders makes up
@@ -168,7 +180,8 @@ def _to_hold_out(examples: Sequence[Example]) -> dict[int, list[Example]]:
         first = firsts.setdefault(example.tokens().sender or example.identity, position)
         senders.setdefault(first, []).append(example)
     chosen: dict[int, list[Example]] = {}
-    positions = range(int(WARM_UP * len(examples)), len(examples))[::-1]
+    fair = [n for n, example in enumerate(examples) if example.identity not in reported]
+    positions = fair[int(WARM_UP * len(fair)) :][::-1]
     for is_spam in (False, True):
         late = [position for position in positions if examples[position].is_spam == is_spam]
         new = [position for position in late if position in senders][:MOST_HELD_OUT]
