@@ -204,6 +204,20 @@ def test_allowed_sender_whom_their_domain_disowns_is_spam(judge, signed):
     assert judge(signed(message))[0] == "ham"
 
 
+def test_a_correspondents_signature_is_trusted_until_the_user_junks_them(borders, signed):
+    border, user, customer = borders("after-queue"), "sales@example.net", "buyer@customer.example"
+    message = signed(spam_from(customer))
+    assert border.judge(message, FORWARDER, to=user) == ("spam", None)
+
+    border.site.run("learn", "--sent", "-", stdin=ham_from(user, f"To: {customer}"))
+    assert border.judge(message, FORWARDER, to=user) == ("ham", "correspondent")
+    assert border.judge(message, FORWARDER) == ("spam", None)  # another user never wrote to them
+    assert border.judge(ham_from(customer), to=user) == ("spam", "forged-sender")
+
+    border.site.run("learn", "--user", user, "--spam", "-", stdin=message)
+    assert border.judge(message, FORWARDER, to=user)[0] == "spam"
+
+
 def test_posting_through_a_list_is_only_unsure_if_the_list_proves_itself(judge):
     posting = ham_from("offers@partner.example", "List-Id: <talk.lists.example>")
 
@@ -226,7 +240,13 @@ def test_borrowed_names_and_imitated_domains(judge, author, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("notes.pdf.exe", ("spam", "program")), ("notes.pdf", ("ham", None))]
+    ("name", "expected"),
+    [
+        ("notes.pdf.exe", ("spam", "program")),
+        ("=?utf-8?q?notes=E2=80=AEfdp.zip?=", ("spam", "program")),
+        ("notes.pdf", ("ham", None)),
+        ("mx.example!example.net!1798761600.xml.gz", ("ham", None)),
+    ],
 )
 def test_attached_programs(judge, name, expected):
     head, _, text = ham_from(
