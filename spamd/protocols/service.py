@@ -10,6 +10,7 @@ from spamd.delivery.alarm import Alarm
 from spamd.filtering.decision import Action, Decision, Screening
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.precedence import RULES
+from spamd.filtering.relays import behind_relays
 from spamd.history.recorder import Recorder
 from spamd.learning.traps import Traps
 from spamd.logs import log
@@ -78,6 +79,8 @@ class Service:
         if action is None:
             tagged = decision.is_spam and not self.settings.policy.shadow
             action = Action.TAGGED if tagged else Action.DELIVERED
+        # An allow entry that the console ties to this client must not name our own gateway.
+        envelope = behind_relays(envelope, raw, self.settings.trust.relays)
         metrics.MESSAGES[decision.verdict, action].inc()
         for name in decision.rule_names:
             metrics.REASONS.labels(name).inc()

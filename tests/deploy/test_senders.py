@@ -181,6 +181,7 @@ def test_behind_a_named_relay_the_client_is_the_one_that_it_saw(borders, way):
     assert judge(relayed(own, STRANGER), GATEWAY) == ("spam", "forged-domain")
     assert judge(relayed(own, STRANGER, "ESMTPSA"), GATEWAY) == ("ham", None)
     assert judge(relayed(ham_from("a@free.example"), LISTED), GATEWAY) == ("spam", "listed-client")
+    assert borders(way).site.events("message")[-1]["client"] == LISTED
 
 
 @pytest.mark.parametrize("way", WAYS)
