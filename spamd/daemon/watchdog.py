@@ -5,7 +5,9 @@ instead, the supervisor finds the message's mark in the worker's slot. The worke
 something else, so mail with that mark is tried in a fork, and spared only if the fork dies too.
 """
 
+import asyncio
 import signal
+import sys
 import time
 from contextlib import suppress
 from types import FrameType
@@ -20,6 +22,7 @@ from spamd.filtering.pipeline import Pipeline
 from spamd.filtering.precedence import Evidence, decide
 from spamd.logs import log
 from spamd.mail.header import EMPTY_LINE
+from spamd.mail.pdf import PdfReader, PdfText, await_pdfs
 from spamd.processes import ChildFailed, run_in_child
 
 # A trial holds up the worker, so a failed one stands for this many times as long as it took.
@@ -30,10 +33,18 @@ class Stalled(BaseException):
     """Analysis ran out of time. This is no Exception, so that no handler swallows it."""
 
 
+class _PdfsWanted(BaseException):
+    """Analysis is broken off until these files have been read, so that other mail need not wait."""
+
+    def __init__(self, files: list[bytes]) -> None:
+        self.files = files
+
+
 class Watchdog:
     def __init__(self, pipeline: Pipeline, shared: SharedState, slot: Slot) -> None:
         self.pipeline, self._shared, self._slot = pipeline, shared, slot
         self._next_trials: dict[int, float] = {}  # by mark
+        self._pdf_turn = asyncio.Lock()  # one child at a time bounds their memory
         signal.signal(signal.SIGALRM, self._interrupt)
 
     async def screen(self, raw: bytes, envelope: Envelope) -> Screening:
@@ -42,7 +53,7 @@ class Watchdog:
         try:
             if mark in self._shared.broadcast.suspects and self._is_poison(raw, envelope, mark):
                 return self._unscored("poison", envelope)
-            evidence = self._timed(raw, envelope, mark)
+            evidence = await self._analyse(raw, envelope, mark)
         except Stalled:
             return self._unscored("timeout", envelope)
         except Exception as error:
@@ -52,6 +63,14 @@ class Watchdog:
         else:
             metrics.PROBABILITY.observe(evidence.score.probability)
         return decide(await self.pipeline.gather(evidence))
+
+    async def _analyse(self, raw: bytes, envelope: Envelope, mark: int) -> Evidence:
+        try:
+            return self._timed(raw, envelope, mark, _ask_for_pdfs)
+        except _PdfsWanted as wanted:
+            async with self._pdf_turn:
+                texts = await await_pdfs(wanted.files)
+        return self._timed(raw, envelope, mark, lambda _: texts)
 
     def _is_poison(self, raw: bytes, envelope: Envelope, mark: int) -> bool:
         def analyse() -> None:
@@ -67,16 +86,17 @@ class Watchdog:
         self._next_trials[mark] = start + RESPITE * (time.monotonic() - start)
         return True
 
-    def _timed(self, raw: bytes, envelope: Envelope, mark: int) -> Evidence:
+    def _timed(self, raw: bytes, envelope: Envelope, mark: int, pdfs: PdfReader) -> Evidence:
         self._slot.beat()
         self._slot.analysing = mark
         try:
             signal.setitimer(signal.ITIMER_REAL, self._shared.settings.limits.analysis_seconds)
-            return self.pipeline.analyse(raw, envelope)
+            return self.pipeline.analyse(raw, envelope, pdfs)
         finally:
             self._slot.analysing = 0
             signal.setitimer(signal.ITIMER_REAL, 0)
-            metrics.SCAN_DURATION.observe(time.monotonic() - self._slot.heartbeat)
+            if not isinstance(sys.exception(), _PdfsWanted):  # which is analysed again
+                metrics.SCAN_DURATION.observe(time.monotonic() - self._slot.heartbeat)
 
     def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
         if self._slot.analysing:
@@ -90,6 +110,12 @@ class Watchdog:
         metrics.UNSCORED[reason].inc()
         log.error("unscored", reason=reason, id=screening.single.id, exception=error)
         return screening
+
+
+def _ask_for_pdfs(files: list[bytes]) -> list[PdfText]:
+    if files:
+        raise _PdfsWanted(files)
+    return []
 
 
 def _mark(raw: bytes) -> int:

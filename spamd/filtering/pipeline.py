@@ -29,6 +29,7 @@ from spamd.filtering.published import Published
 from spamd.filtering.relays import behind_relays
 from spamd.logs import log
 from spamd.mail.extract import Extract
+from spamd.mail.pdf import PdfReader, read_pdfs
 from spamd.mail.reading import read_mail
 from spamd.settings.schema import Settings
 
@@ -68,8 +69,8 @@ class Pipeline:
             evidence = asyncio.run(self.gather(evidence))
         return decide(evidence)
 
-    def read(self, raw: bytes, envelope: Envelope) -> Mail:
-        return self.mail(raw, read_mail(raw, self.settings.trust.authserv_id), envelope)
+    def read(self, raw: bytes, envelope: Envelope, pdfs: PdfReader = read_pdfs) -> Mail:
+        return self.mail(raw, read_mail(raw, self.settings.trust.authserv_id, pdfs), envelope)
 
     def mail(self, raw: bytes, extract: Extract, envelope: Envelope) -> Mail:
         """Bundle a message that has been read with its envelope, as the sources need it."""
@@ -77,8 +78,8 @@ class Pipeline:
         envelope = behind_relays(envelope, raw, self.settings.trust.relays)
         return Mail(raw, extract, envelope, users, self.settings)
 
-    def analyse(self, raw: bytes, envelope: Envelope) -> Evidence:
-        return self.analyse_all([self.read(raw, envelope)])[0]
+    def analyse(self, raw: bytes, envelope: Envelope, pdfs: PdfReader = read_pdfs) -> Evidence:
+        return self.analyse_all([self.read(raw, envelope, pdfs)])[0]
 
     def analyse_all(
         self, mails: Sequence[Mail], tokens: Sequence[Tokens] | None = None

@@ -1,31 +1,17 @@
-"""Tell what an attachment is, as a mail program would, and read calendars and PDFs.
+"""Tell what an attachment is, as a mail program would, and read calendars.
 
-A declared type proves nothing: a file opens by its name, or by its first bytes. PDFs are parsed in
-a child process, so that a crash or a hang of the library costs only their text.
+A declared type proves nothing: a file opens by its name, or by its first bytes.
 """
 
 import re
-import resource
-from contextlib import closing, suppress
-from ctypes import create_string_buffer
-from functools import partial
-from itertools import islice
-from pathlib import Path
 
 from spamd.mail.decoding import decode_document, decode_transfer
 from spamd.mail.disguises import RIGHT_TO_LEFT_OVERRIDE, without_controls
 from spamd.mail.extract import Attachment
-from spamd.mail.links import follow, link_hosts, urls_in_text
 from spamd.mail.mime import TRANSFER_ENCODINGS, Part
-from spamd.processes import ChildFailed, run_in_child
 
 MAX_NAME_CHARS = 200
 MAX_PDF_BYTES = 5 * 1024 * 1024  # as encoded
-MAX_PDF_PAGES = 3
-MAX_PDF_CHARS = 2000
-PDF_SECONDS = 1.0  # the worker waits meanwhile; an invoice takes a thirtieth of this
-_PDF_MEMORY = 256 * 1024 * 1024
-_MAX_PDF_LINKS = 50
 _MAX_CALENDAR_BYTES = 1024 * 1024
 _SNIFFED_BYTES = 1500  # a PDF may start anywhere in its first kilobyte
 
@@ -61,7 +47,6 @@ _PROPERTY = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _ESCAPED = re.compile(r"\\([nN,;\\])")
-_DIGIT = re.compile(r"\d")
 
 
 def describe_attachment(raw: bytes, part: Part, charset: str) -> Attachment | None:
@@ -124,49 +109,10 @@ def read_calendar(data: bytes, charset: str) -> tuple[str, str, list[str]]:
     return "\n".join(prose), "<br>".join(markup), urls
 
 
-def read_pdf(raw: bytes, part: Part) -> tuple[str, list[str]] | None:
-    """The start of a PDF's text, and its links. None if it is locked, damaged or too costly.
-
-    A PDF may be a payslip, and the ledger keeps what we return. So every digit becomes 0, and of a
-    link, whose path may open an account, only the host is left.
-    """
+def pdf_file(raw: bytes, part: Part) -> bytes:
+    """The PDF that a part holds. Empty if it is too large, or no PDF after all."""
     if part.end - part.start > MAX_PDF_BYTES or b"%PDF" not in _first_bytes(raw, part):
-        return None
+        return b""
     data = raw[part.start : part.end]
-    if part.content.encoding in TRANSFER_ENCODINGS:
-        data = decode_transfer(data, part.content.encoding)
-    try:
-        text, urls = run_in_child(partial(_parse_pdf, data), PDF_SECONDS)
-    except (ChildFailed, OSError, MemoryError, RuntimeError):  # PdfiumError is a RuntimeError
-        return None
-    hosts = link_hosts(link for url in urls + urls_in_text(text) for link in follow(url))
-    words = [word for word in text.split() if not urls_in_text(word)]
-    return _DIGIT.sub("0", " ".join(words)), [f"//{host}" for host in hosts]
-
-
-def _parse_pdf(data: bytes) -> tuple[str, list[str]]:
-    import pypdfium2  # only the child ever loads it
-    from pypdfium2 import raw as pdfium
-
-    _limit_memory(_PDF_MEMORY)
-    text, urls = "", []
-    with closing(pypdfium2.PdfDocument(data)) as document:
-        for page in islice(document, MAX_PDF_PAGES):
-            text += page.get_textpage().get_text_bounded() + "\n"
-            for index in range(min(pdfium.FPDFPage_GetAnnotCount(page), _MAX_PDF_LINKS)):
-                link = pdfium.FPDFAnnot_GetLink(pdfium.FPDFPage_GetAnnot(page, index))
-                url = create_string_buffer(8192)
-                pdfium.FPDFAction_GetURIPath(
-                    document, pdfium.FPDFLink_GetAction(link), url, len(url)
-                )
-                urls.append(url.value.decode(errors="ignore"))
-    return " ".join(text.split())[:MAX_PDF_CHARS], urls
-
-
-def _limit_memory(more: int) -> None:
-    """Let this process grow by so many bytes only: a small PDF can unpack to gigabytes."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the library aborts, and a dump holds mail
-    with suppress(OSError, ValueError):  # a lower limit is in force already
-        pages = int(Path("/proc/self/statm").read_text().split()[0])
-        limit = pages * resource.getpagesize() + more
-        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    is_encoded = part.content.encoding in TRANSFER_ENCODINGS
+    return decode_transfer(data, part.content.encoding) if is_encoded else data

@@ -7,11 +7,12 @@ import re
 import string
 from collections.abc import Iterable
 
-from spamd.mail.attachments import read_calendar, read_pdf
+from spamd.mail.attachments import pdf_file, read_calendar
 from spamd.mail.decoding import MAX_REPAIRS, decode_document, decode_transfer
 from spamd.mail.disguises import in_visual_order, undisguise
 from spamd.mail.html import declared_charset, read_html, strip_tags
 from spamd.mail.mime import Part
+from spamd.mail.pdf import PdfReader
 
 MAX_BODY_BYTES = 10 * 1024 * 1024  # all the text of any message that a stock Postfix accepts
 MAX_STYLED_PAGES = 3  # of one message; further ones only have their tags stripped
@@ -55,7 +56,7 @@ class Body:
     Each part comes with its kind: "html", "svg", "calendar", "pdf", or "" for plain text.
     """
 
-    def __init__(self, raw: bytes, parts: list[tuple[Part, str]]) -> None:
+    def __init__(self, raw: bytes, parts: list[tuple[Part, str]], read_pdfs: PdfReader) -> None:
         self.shown: list[str] = []
         self.hidden: list[str] = []
         self.alternative: list[str] = []
@@ -78,8 +79,7 @@ class Body:
             else:
                 alternatives.append((part, kind))
         if pdfs and len(fit(self.shown, LITTLE_TEXT_CHARS, set())[0]) < LITTLE_TEXT_CHARS - 1:
-            for part in pdfs[:MAX_PDFS]:
-                self._add_pdf(part)
+            self._add_pdfs(pdfs[:MAX_PDFS], read_pdfs)
         if alternatives and not any(map(_WORD_CHARACTER.search, self.shown)):
             self.alternative = [self._read(part, kind) for part, kind in alternatives]
 
@@ -117,10 +117,12 @@ class Body:
         self.urls += page.urls
         return page.text
 
-    def _add_pdf(self, part: Part) -> None:
-        if content := read_pdf(self._raw, part):
-            self.shown.append(content[0])
-            self.urls += content[1]
+    def _add_pdfs(self, parts: list[Part], read_pdfs: PdfReader) -> None:
+        for text, urls in read_pdfs(
+            [data for part in parts if (data := pdf_file(self._raw, part))]
+        ):
+            self.shown.append(text)
+            self.urls += urls
 
     def _without_blobs(self, text: str) -> str:
         # The middle of a long text is cut anyway.

@@ -15,6 +15,7 @@ from spamd.mail.extract import Attachment, Extract
 from spamd.mail.header import Fields, read_subject, read_top_header, sort_fields, with_line_feeds
 from spamd.mail.links import choose_links, urls_in_text
 from spamd.mail.mime import Part, Structure, describe_part
+from spamd.mail.pdf import PdfReader, read_pdfs
 from spamd.text import storable
 
 MAX_TEXT_CHARS = 32_768
@@ -30,7 +31,7 @@ _THREAD_FIELD = re.compile(r"\n([Ii](?i:n-reply-to)|[Rr](?i:eferences)) *:(.*)")
 _MESSAGE_ID = re.compile(r"<([!-;=?-~]{1,250})>")
 
 
-def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
+def read_mail(raw: bytes, authserv_id: str | None = None, pdfs: PdfReader = read_pdfs) -> Extract:
     """Read a message. Only the Authentication-Results of `authserv_id` are believed."""
     raw = with_line_feeds(raw)
     header = read_top_header(raw)
@@ -40,7 +41,7 @@ def read_mail(raw: bytes, authserv_id: str | None = None) -> Extract:
     # Old mail programs wrote header fields in the charset of the text, without saying so.
     charset = next((part.content.charset for part in parts if part.content.charset), "")
     attachments, readable = _sort_parts(raw, parts, charset)
-    body = Body(raw, readable)
+    body = Body(raw, readable, pdfs)
 
     disguises = body.disguises
     subject = _one_line(read_subject(fields, charset), disguises)

@@ -6,7 +6,6 @@ import time
 
 import pytest
 
-from spamd.mail import attachments
 from spamd.mail.body import LITTLE_TEXT_CHARS
 from spamd.mail.reading import read_mail
 from tests.support.pdf import packed_spaces, pdf
@@ -26,7 +25,7 @@ OPAQUE = "application/octet-stream"
 @pytest.fixture(autouse=True)
 def _patience(monkeypatch):
     """A busy machine must not cost a test its PDF."""
-    monkeypatch.setattr(attachments, "PDF_SECONDS", 30)
+    monkeypatch.setattr("spamd.mail.pdf.PDF_SECONDS", 30)
 
 
 def attached(*files: tuple[str, str, bytes], text: str = "", kind: str = "mixed") -> bytes:
@@ -131,8 +130,8 @@ def test_a_pdf_is_opened_only_if_there_is_little_other_text(text, is_opened):
     "failure", [lambda _: os.kill(os.getpid(), signal.SIGKILL), lambda _: time.sleep(60)]
 )
 def test_a_crash_or_hang_of_the_pdf_library_costs_only_that_attachment(monkeypatch, failure):
-    monkeypatch.setattr(attachments, "_parse_pdf", failure)
-    monkeypatch.setattr(attachments, "PDF_SECONDS", 0.2)
+    monkeypatch.setattr("spamd.mail.pdf._parse_pdf", failure)
+    monkeypatch.setattr("spamd.mail.pdf.PDF_SECONDS", 0.2)
 
     extract = read_mail(attached((OPAQUE, "a.pdf", pdf(["refund"])), text="See the file"))
 
