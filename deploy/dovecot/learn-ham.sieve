@@ -39,14 +39,15 @@ set "junk" "${junk}|Нежелана[-_ ]?поща|Ανεπιθύμητα|Ανε
 set "junk" "${junk}|垃圾邮件|垃圾郵件|스팸함|스팸[-_ ]?메일함|정크[-_ ]?메일|דואר[-_ ]?זבל";
 set "junk" "${junk}|البريد[-_ ]?العشوائي|البريد[-_ ]?غير[-_ ]?الهام|thư[-_ ]?rác";
 set "junk" "^(inbox[./])?(${junk})[-_ 0-9()]*([./]|$)";
-set "drafts" "draft|drafts|templates|outbox|unsent[-_ ]?messages|postponed|notes";
-set "drafts" "${drafts}|entwurf|entwürfe|vorlagen|postausgang|brouillons|boîte[-_ ]?d'envoi";
-set "drafts" "${drafts}|borrador|borradores|bandeja[-_ ]?de[-_ ]?salida|esborranys|bozze";
-set "drafts" "${drafts}|posta[-_ ]?in[-_ ]?uscita|rascunhos|caixa[-_ ]?de[-_ ]?saída|concepten";
-set "drafts" "${drafts}|postvak[-_ ]?uit|utkast|kladder|luonnokset|robocze|kopie[-_ ]?robocze";
-set "drafts" "${drafts}|wersje[-_ ]?robocze|szkice|koncepty|piszkozatok|ciorne|taslaklar";
-set "drafts" "${drafts}|Черновики|Исходящие|Чернетки|Чернови|Πρόχειρα|下書き|草稿|草稿箱|임시보관함|טיוטות";
-set "drafts" "${drafts}|المسودات|thư[-_ ]?nháp";
+set "drafts" "draft|drafts|templates|outbox|unsent[-_ ]?messages|postponed";
+set "drafts" "${drafts}|postponed[-_ ]?msgs|notes|entwurf|entwürfe|vorlagen|postausgang";
+set "drafts" "${drafts}|brouillons|boîte[-_ ]?d'envoi|borrador|borradores";
+set "drafts" "${drafts}|bandeja[-_ ]?de[-_ ]?salida|esborranys|bozze|posta[-_ ]?in[-_ ]?uscita";
+set "drafts" "${drafts}|rascunhos|caixa[-_ ]?de[-_ ]?saída|concepten|postvak[-_ ]?uit|utkast";
+set "drafts" "${drafts}|kladder|luonnokset|robocze|kopie[-_ ]?robocze|wersje[-_ ]?robocze";
+set "drafts" "${drafts}|szkice|koncepty|piszkozatok|ciorne|taslaklar|Черновики|Исходящие";
+set "drafts" "${drafts}|Чернетки|Чернови|Πρόχειρα|下書き|草稿|草稿箱|임시보관함|טיוטות|المسودات";
+set "drafts" "${drafts}|thư[-_ ]?nháp";
 set "drafts" "(^|[./])(${drafts})[-_ 0-9()]*([./]|$)";
 set "sent" "sent|sent[-_ ]?items|sent[-_ ]?messages|sent[-_ ]?mail|gesendet";
 set "sent" "${sent}|gesendete[-_ ]?elemente|gesendete[-_ ]?objekte";
@@ -63,8 +64,8 @@ set "sent" "${sent}|Отправленные|Надіслані|Изпратен
 set "sent" "${sent}|送信済みトレイ|已发送|已发送邮件|已发邮件|寄件備份|보낸편지함|פריטים[-_ ]?שנשלחו";
 set "sent" "${sent}|البريد[-_ ]?المرسل|العناصر[-_ ]?المرسلة|terkirim|thư[-_ ]?đã[-_ ]?gửi";
 set "sent" "(^|[./])(${sent})[-_ 0-9()]*([./]|$)";
-set "spam_words" "spam|junk|phish|quarant|(^|[^a-z])virus|(^|[./])(bulk|werbung)$";
-set "not_spam" "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)";
+set "spam_words" "spam|junk|phish|quarant|(^|[^a-z])(virus|scams?([^a-z]|$))|(^|[./])(bulk|werbung)$|infected|suspicious|unwanted|unerw(ü|ue)nscht|ind(é|e)sirable|pourriel|no deseado|indesiderat|ongewenst|Спам|спам|垃圾|迷惑|스팸|trash|deleted|papierkorb|gel(ö|oe)scht|corbeille|supprim|papelera|eliminad|eliminata|cestino|lixeira|prullenbak|verwijderd|Корзина|корзина";
+set "not_spam" "(^|[^a-z])((not?|non|kein|nicht|pas|pas du|no es|geen|ikke|inte|nie)[ _-]*(spam|junk)|(Не|не) спам|ham|false[ _-]*positives?)([^a-z]|$)";
 # END
 
 if environment :matches "imap.mailbox" "*" {

@@ -39,7 +39,7 @@ set "junk" "${junk}|Нежелана[-_ ]?поща|Ανεπιθύμητα|Ανε
 set "junk" "${junk}|垃圾邮件|垃圾郵件|스팸함|스팸[-_ ]?메일함|정크[-_ ]?메일|דואר[-_ ]?זבל";
 set "junk" "${junk}|البريد[-_ ]?العشوائي|البريد[-_ ]?غير[-_ ]?الهام|thư[-_ ]?rác";
 set "junk" "^(inbox[./])?(${junk})[-_ 0-9()]*([./]|$)";
-set "not_spam" "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)";
+set "not_spam" "(^|[^a-z])((not?|non|kein|nicht|pas|pas du|no es|geen|ikke|inte|nie)[ _-]*(spam|junk)|(Не|не) спам|ham|false[ _-]*positives?)([^a-z]|$)";
 # END
 
 if environment :matches "imap.mailbox" "*" {

@@ -15,7 +15,13 @@ from typing import NamedTuple
 from spamd.errors import SpamdError
 from spamd.mail.addresses import is_top_level_domain
 from spamd.mailboxes import walk
-from spamd.mailboxes.flags import Flags, MaildirFlags, arrival_time, header_flags, stored_header
+from spamd.mailboxes.flags import (
+    Flags,
+    MaildirFlags,
+    arrival_time,
+    credible_header_flags,
+    stored_header,
+)
 from spamd.mailboxes.folders import Entry, Folder, Wanted
 from spamd.mailboxes.roles import Role, decode_name, role_of
 from spamd.mailboxes.walk import Found, Skipped
@@ -26,8 +32,9 @@ MAX_DEPTH = (
 MAX_LEVELS = 50  # of folders inside folders
 
 # Where a home keeps its mail.
-_CONTAINERS = {"maildir", ".maildir", "mail", "mdbox", "sdbox"}
+_CONTAINERS = {"maildir", ".maildir", "mail", "imapmail", "mdbox", "sdbox"}
 _CREATION_TIME = re.compile(r"-\d{4}(?:\.\d\d){5}\Z")  # iRedMail adds it to a user's name
+_PASSWORD = re.compile(r":.*@", re.DOTALL)  # in a URL that was mistyped
 _USE_IMAP = "give an IMAP URL in place of the folder"
 _RESERVED = ("example", "test", "invalid", "local", "localdomain", "lan", "internal")
 _MBOX_KEY_FIELDS = ("message-id", "date", "from", "subject")
@@ -36,13 +43,18 @@ _MBOX_KEY_FIELDS = ("message-id", "date", "from", "subject")
 class _Listing(NamedTuple):
     files: list[Path]
     folders: list[Path]
+    telling_names: dict[str, str]
+
+    def levels_of(self, path: Path) -> list[str]:
+        return walk.levels_of(self.telling_names.get(path.name, path.name))
 
 
 class DiskStore:
     def __init__(self, root: str) -> None:
         if not Path(root).is_dir() or not root:
+            shown = _PASSWORD.sub(":***@", root)
             raise SpamdError(
-                f"{root}: no such folder; name the one that holds the mailboxes, such as "
+                f"{shown}: no such folder; name the one that holds the mailboxes, such as "
                 "/var/vmail, or an IMAP URL"
             )
         self._root = Path(os.path.abspath(root))  # noqa: PTH100 - a link's name may be the user's
@@ -61,7 +73,7 @@ class DiskStore:
         if not isinstance(listing, _Listing):
             yield from listing
             return
-        files, folders = listing
+        files, folders = listing.files, listing.folders
         names = {path.name for path in files + folders}
         containers = [folder for folder in folders if folder.name.lower() in _CONTAINERS]
         if obstacle := _own_format(place, names):
@@ -82,17 +94,17 @@ class DiskStore:
         self, user: str, place: Path, levels: list[str], listing: _Listing
     ) -> Iterator[Folder | Skipped]:
         """Yield the folder at `place`, which has these levels in its name, and those below it."""
-        files, folders = listing
+        files, folders = listing.files, listing.folders
         if walk.is_maildir(str(place)):
             yield _Maildir(user, place, levels)
             folders = [each for each in folders if each.name not in ("cur", "new", "tmp", "sieve")]
         else:
             for file in filter(_is_mbox, files):
-                yield _Mbox(user, file, levels + walk.levels_of(file.name))
+                yield _Mbox(user, file, levels + listing.levels_of(file))
         for folder in folders if len(levels) < MAX_LEVELS else ():
             inside = self._list(folder)
             if isinstance(inside, _Listing):
-                yield from self._mailbox(user, folder, levels + walk.levels_of(folder.name), inside)
+                yield from self._mailbox(user, folder, levels + listing.levels_of(folder), inside)
             else:
                 yield from inside
 
@@ -109,6 +121,7 @@ class DiskStore:
         return _Listing(
             [place / entry.name for entry in entries if entry.is_file()],
             [place / entry.name for entry in entries if entry.is_dir()],
+            walk.telling_names(place, entries),
         )
 
     def _user(self, mailbox: Path) -> str:
@@ -180,7 +193,7 @@ class _Mbox(Folder):
             header = stored_header(found.raw)
             key = "\n".join(value for name in _MBOX_KEY_FIELDS for value in header.values(name))
             arrived = min(arrival_time(header) or 0, changed)
-            yield Entry(found.source, key, header_flags(found.raw), arrived), found
+            yield Entry(found.source, key, credible_header_flags(found.raw), arrived), found
 
 
 def _is_mailbox(place: Path, contents: list[Path], depth: int) -> bool:
@@ -207,10 +220,7 @@ def _holds_mail(path: Path) -> bool:
 def _is_mbox(file: Path) -> bool:
     if file.name.startswith(".") or walk.is_bookkeeping(file.name):
         return False
-    try:
-        return file.is_file() and walk.first_block(str(file)).lstrip().startswith(b"From ")
-    except OSError:
-        return True  # so that the attempt to read it is reported
+    return os.path.isfile(file) and walk.is_mbox(str(file))  # noqa: PTH113 - Path's can raise
 
 
 def _own_format(place: Path, names: set[str]) -> Skipped | None:

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from spamd.mail.decoding import decode_field
 from spamd.mail.header import EMPTY_LINE, Header, read_top_header, with_line_feeds
+from spamd.mailboxes.formats import open_untouched
 from spamd.mailboxes.roles import Role, role_of
 
 Key = TypeVar("Key")
@@ -29,6 +30,7 @@ class Flags(IntFlag):
     JUNK = auto()
     NOT_JUNK = auto()
     # Google Takeout has one mbox for all folders, and names each message's in a field.
+    IN_GMAIL = auto()
     IN_TRASH = auto()
     IN_JUNK = auto()
     IN_SENT = auto()
@@ -72,6 +74,9 @@ _GMAIL_UNREAD = re.compile(
 # Copies that passed through Windows have ; or ! for the colon.
 _MAILDIR_INFO = re.compile(r"[:;!]2,([A-Za-z]*)(?:\.\w+)?\Z")
 _STORE_FIELD = re.compile(rb"\n(?:status|x-(?:status|keywords|mozilla-|gmail-l))")
+_TRACE_FIELD = re.compile(rb"(?:\A|[\r\n])(?:Received|Return-Path):", re.IGNORECASE)
+_TOP_FIELD = re.compile(rb"(?<=[\r\n])(?=X-Mozilla-|X-Gmail-L)", re.IGNORECASE)
+_AGAINST = Flags.DELETED | Flags.DRAFT | Flags.JUNK | Flags.IN_TRASH
 _SAYS_SPAM = {
     "x-spam-probability": re.compile(r".*verdict=spam"),
     "x-spamd-result": re.compile(r"default: True"),
@@ -110,7 +115,9 @@ class MaildirFlags:
         # Dovecot writes a keyword as a lower-case letter, and numbers them in this file.
         with suppress(OSError):
             if (file := folder / "dovecot-keywords").is_file():
-                for number, word in re.findall(r"(?m)^(\d\d?) (\S+)", file.read_text("latin-1")):
+                with open(file, encoding="latin-1", opener=open_untouched) as lines:
+                    numbered = re.findall(r"(?m)^(\d\d?) (\S+)", lines.read())
+                for number, word in numbered:
                     self._letters[chr(ord("a") + int(number))] = keyword_flags([word])
 
     def of(self, name: str) -> Flags:
@@ -137,6 +144,20 @@ def header_flags(raw: bytes) -> Flags:
     for labels in header.values("x-gmail-labels")[:1]:
         flags |= _gmail_flags(labels)
     return flags
+
+
+def credible_header_flags(raw: bytes) -> Flags:
+    """Like `header_flags`, where the flags alone decide that a message is taught.
+
+    Thunderbird and Takeout write their fields on top. Below those of delivery they are the
+    sender's, who must not pass their mail off as read or as sent by the user.
+    """
+    flags, end = header_flags(raw), EMPTY_LINE.search(raw)
+    header = raw[: end.end()] if end else raw
+    if not (flags and (trace := _TRACE_FIELD.search(header))):
+        return flags
+    below, renamed = _TOP_FIELD.subn(b"Old-", header[trace.end() :])
+    return header_flags(header[: trace.end()] + below) | flags & _AGAINST if renamed else flags
 
 
 def was_called_spam(raw: bytes) -> bool:
@@ -172,7 +193,8 @@ def objection(flags: Flags, *, is_spam: bool) -> str | None:
 @lru_cache(maxsize=1024)
 def _gmail_flags(field: str) -> Flags:
     labels = [label.strip(' "') for label in decode_field(field, "").split(",")]
-    flags = _any_of(_GMAIL_FOLDERS, (role_of(label.split("/")) for label in labels))
+    roles = [role_of(label.split("/")) for label in labels]
+    flags = Flags.IN_GMAIL | _any_of({**_GMAIL_FOLDERS, Role.UNCLEAR: Flags.JUNK}, roles)
     return flags if any(map(_GMAIL_UNREAD.fullmatch, labels)) else flags | Flags.SEEN
 
 

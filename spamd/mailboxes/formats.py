@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -62,6 +63,14 @@ def find_obstacle(start: bytes) -> Obstacle | None:
     if b"\0" in sample or len(_CONTROLS.findall(sample)) > 2 + len(sample) // 50:
         return Obstacle("binary data, not mail")
     return None
+
+
+def open_untouched(path: str, flags: int) -> int:
+    """Open a file and leave its access time, by which shells and mail programs see new mail."""
+    try:
+        return os.open(path, flags | os.O_NOATIME)
+    except PermissionError:  # only its owner and root may ask for that
+        return os.open(path, flags)
 
 
 def read_blocks(file: BufferedReader) -> tuple[bytes, Iterator[bytes]]:

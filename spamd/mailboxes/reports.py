@@ -54,8 +54,11 @@ def read_report(raw: bytes, our_domains: Collection[str]) -> Report | None:
     if len(authors) != 1 or authors[0] in recipients:  # spam likes to pose as its own recipient
         return None
     delivered = _addresses(header, "delivered-to")[:1] or recipients
-    is_insider = _domain(authors[0]) in (our_domains or map(_domain, delivered))
-    says_spam = next((says for says in map(_stands_for, recipients) if says is not None), None)
+    ours = our_domains or list(map(_domain, delivered))
+    is_insider = _domain(authors[0]) in ours
+    # A stranger can put any `ham@` of their own in To.
+    desks = [each for each in recipients if is_insider or _domain(each) in ours]
+    says_spam = next((says for says in map(_stands_for, desks) if says is not None), None)
     if _may_be_forged(header):
         return None
     originals = [original for original in attached if original]

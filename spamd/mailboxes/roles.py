@@ -64,12 +64,12 @@ _NAMES = {
         דואר זבל, البريد العشوائي, البريد غير الهام, Thư rác
     """,
     Role.DRAFTS: """
-        Draft, Drafts, Templates, Outbox, Unsent Messages, Postponed, Notes, Entwurf, Entwürfe,
-        Vorlagen, Postausgang, Brouillons, Boîte d'envoi, Borrador, Borradores, Bandeja de salida,
-        Esborranys, Bozze, Posta in uscita, Rascunhos, Caixa de Saída, Concepten, Postvak UIT,
-        Utkast, Kladder, Luonnokset, Robocze, Kopie robocze, Wersje robocze, Szkice, Koncepty,
-        Piszkozatok, Ciorne, Taslaklar, Черновики, Исходящие, Чернетки, Чернови, Πρόχειρα, 下書き,
-        草稿, 草稿箱, 임시보관함, טיוטות, المسودات, Thư nháp
+        Draft, Drafts, Templates, Outbox, Unsent Messages, Postponed, Postponed Msgs, Notes,
+        Entwurf, Entwürfe, Vorlagen, Postausgang, Brouillons, Boîte d'envoi, Borrador, Borradores,
+        Bandeja de salida, Esborranys, Bozze, Posta in uscita, Rascunhos, Caixa de Saída, Concepten,
+        Postvak UIT, Utkast, Kladder, Luonnokset, Robocze, Kopie robocze, Wersje robocze, Szkice,
+        Koncepty, Piszkozatok, Ciorne, Taslaklar, Черновики, Исходящие, Чернетки, Чернови, Πρόχειρα,
+        下書き, 草稿, 草稿箱, 임시보관함, טיוטות, المسودات, Thư nháp
     """,
     Role.SENT: """
         Sent, Sent Items, Sent Messages, Sent Mail, Gesendet, Gesendete Elemente,
@@ -87,9 +87,18 @@ _NAMES = {
 NAMES = {role: [name.strip() for name in names.split(",")] for role, names in _NAMES.items()}
 
 # A name that is not in the table, but has one of these in it, is not trusted either way...
-SPAM_WORDS = "spam|junk|phish|quarant|(^|[^a-z])virus|(^|[./])(bulk|werbung)$"
+SPAM_WORDS = (
+    "spam|junk|phish|quarant|(^|[^a-z])(virus|scams?([^a-z]|$))|(^|[./])(bulk|werbung)$"
+    "|infected|suspicious|unwanted|unerw(ü|ue)nscht|ind(é|e)sirable|pourriel|no deseado"
+    "|indesiderat|ongewenst|Спам|спам|垃圾|迷惑|스팸"
+    "|trash|deleted|papierkorb|gel(ö|oe)scht|corbeille|supprim|papelera|eliminad|eliminata"
+    "|cestino|lixeira|prullenbak|verwijderd|Корзина|корзина"
+)
 # ...unless it says the opposite. Both are POSIX expressions too, for Sieve.
-NOT_SPAM = "(^|[^a-z])((not?|non|kein|pas)[ _-]*(spam|junk)|ham|false[ _-]*positives?)([^a-z]|$)"
+NOT_SPAM = (
+    "(^|[^a-z])((not?|non|kein|nicht|pas|pas du|no es|geen|ikke|inte|nie)[ _-]*(spam|junk)"
+    "|(Не|не) спам|ham|false[ _-]*positives?)([^a-z]|$)"  # noqa: RUF001
+)
 
 _PREFIXES = {"inbox", "[gmail]", "[google mail]"}
 _SHIFTED = re.compile(r"&([A-Za-z0-9+,]*)-")
@@ -109,9 +118,13 @@ def role_of(path: Sequence[str], special_use: Iterable[str] = ()) -> Role:
         return Role.TRASH
     if Role.JUNK in roles:
         # `Lists/Spam` may be mail about spam, and `Junk/Not spam` the very opposite.
-        is_plain = roles[0] is Role.JUNK and not any(map(_NOT_SPAM.search, levels))
+        is_plain = roles[0] is Role.JUNK and not any(map(says_not_spam, levels))
         return Role.JUNK if is_plain else Role.UNCLEAR
     return next((role for role in roles if role is not Role.KEPT), Role.KEPT)
+
+
+def says_not_spam(name: str) -> bool:
+    return bool(_NOT_SPAM.search(decode_name(name)))
 
 
 def decode_name(name: str) -> str:
@@ -128,7 +141,8 @@ def _unshifted(run: re.Match[str]) -> str:
 def _role_by_name(name: str) -> Role:
     if role := _BY_LETTERS.get(_letters(name)):
         return role
-    return Role.UNCLEAR if _SPAM_WORD.search(name) and not _NOT_SPAM.search(name) else Role.KEPT
+    rest = _NOT_SPAM.sub(" ", unicodedata.normalize("NFC", name))  # `Ham and spam` holds both
+    return Role.UNCLEAR if _SPAM_WORD.search(rest) else Role.KEPT
 
 
 def _letters(name: str) -> str:

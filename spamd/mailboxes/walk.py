@@ -19,17 +19,19 @@ from spamd.mail.header import BOM
 from spamd.mailboxes import formats, mbox
 from spamd.mailboxes.flags import Flags, MaildirFlags, header_flags, objection
 from spamd.mailboxes.reports import read_report
-from spamd.mailboxes.roles import Role, role_of
+from spamd.mailboxes.roles import Role, role_of, says_not_spam
 
 STANDARD_INPUT = "-"
 MAX_EXPANSION = 200  # mail compresses some five times
 
 _MBOX_SUFFIX = re.compile(r"(?:\.(?:mbo?x|sbd))?(?:\.(?:gz|bz2|xz|zst))?\Z")
+_MESSAGE_SUFFIXES = (".eml", ".txt")
 _BOOKKEEPING = re.compile(
     r"dovecot(?:-[a-z]+[\w.-]*|\.(?:index|list|mailbox|map|sieve|svbin)[\w.-]*)(?<!\.eml)(?<!\.txt)"
     r"|courier(?:imap|pop)\w*|cyrus\.(?:index|cache|header|squat|annotations|expunge)"
     r"|subscriptions|maildirsize|maildirfolder|msgFilterRules\.dat|.*\.msf"
 )
+_NAME_IT = "name it to learn it"
 _TOO_LARGE = f"holds a message above {mbox.MAX_MESSAGE_BYTES >> 20} MiB, or expands beyond reason"
 
 
@@ -107,6 +109,8 @@ class _Label(NamedTuple):
             own = header_flags(item.raw) if flags is None else flags
             if reason := objection(own, is_spam=self.is_spam):
                 yield Skipped(item.source, reason)
+            elif self.is_spam and own & Flags.IN_GMAIL and not own & Flags.IN_JUNK:
+                yield Skipped(item.source, "not in Gmail's Spam")
             else:
                 yield from reported(item, self.is_spam, self.our_domains, is_alone=is_alone)
 
@@ -173,6 +177,7 @@ def _read_tree(root: str, label: _Label | None) -> Iterator[Found | Skipped]:
             continue
         in_maildir, maildir = is_maildir(name), _maildir_flags(folder)
         is_ham = label and not label.is_spam and not maildir
+        names = telling_names(folder, entries) if is_ham else {}
         subfolders = []
         for entry in entries:
             if _is_passed_over(entry, in_maildir):
@@ -180,8 +185,10 @@ def _read_tree(root: str, label: _Label | None) -> Iterator[Found | Skipped]:
             obstacle = None if _is_folder(entry) else _why_not_mail(entry, in_maildir)
             if obstacle:
                 yield Skipped(entry.path, *obstacle)
-            elif is_ham and (role := _role(entry)) is not Role.KEPT:
-                yield Skipped(entry.path, role.value, "name it to learn it", is_folder=True)
+            elif is_ham and (role := _role(entry, names.get(entry.name))) is not Role.KEPT:
+                yield Skipped(entry.path, role.value, _NAME_IT, is_folder=True)
+            elif label and label.is_spam and not maildir and _is_named_as_ham(entry):
+                yield Skipped(entry.path, "named as ham", _NAME_IT, is_folder=True)
             elif _is_folder(entry):
                 subfolders.append(entry.path)
             else:
@@ -196,6 +203,22 @@ def levels_of(name: str) -> list[str]:
     return [level for level in _MBOX_SUFFIX.sub("", name).split(".") if level]
 
 
+def telling_names(folder: Path, entries: Iterable[os.DirEntry[str]]) -> dict[str, str]:
+    """Return, for links and what they point to in this folder, the name that tells their role.
+
+    Sites link `.Spam` to `.Junk` so that all mail programs share one folder.
+    """
+    names = {}
+    for link in filter(os.DirEntry.is_symlink, entries):
+        target = Path(os.path.realpath(link))
+        for name in (link.name, target.name):
+            if role_of(levels_of(name)) is not Role.KEPT:
+                names[link.name] = name
+                if target.parent == folder.resolve():
+                    names[target.name] = name
+    return names
+
+
 def role_of_mbox(path: str, levels: list[str]) -> Role:
     """Google Takeout's one mbox has Spam and Trash in its name, but labels every message."""
     role = role_of(levels)
@@ -207,9 +230,16 @@ def role_of_mbox(path: str, levels: list[str]) -> Role:
 
 def first_block(path: str) -> bytes:
     """Return the start of a file, expanded if it is compressed."""
-    with Path(path).open("rb") as file, suppress(*formats.DAMAGE):
+    with open(path, "rb", opener=formats.open_untouched) as file, suppress(*formats.DAMAGE):
         return formats.read_blocks(file)[0].removeprefix(BOM)
     return b""
+
+
+def is_mbox(path: str) -> bool:
+    try:
+        return first_block(path).lstrip().startswith(b"From ")
+    except OSError:
+        return True  # so that it is reported
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -247,13 +277,21 @@ def _is_passed_over(entry: os.DirEntry[str], in_maildir: bool) -> bool:
     return in_maildir and (entry.name in ("tmp", "sieve") or is_bookkeeping(entry.name))
 
 
-def _role(entry: os.DirEntry[str]) -> Role:
+def _role(entry: os.DirEntry[str], alias: str | None) -> Role:
+    levels = levels_of(alias or entry.name)
     if _is_folder(entry):
-        return role_of(levels_of(entry.name))
-    name = _MBOX_SUFFIX.sub("", entry.name)
-    if "." in name and not name.upper().startswith("INBOX."):  # a message, such as `draft.eml`
+        return role_of(levels)
+    if entry.name.endswith(_MESSAGE_SUFFIXES):
         return Role.KEPT
-    return role_of_mbox(entry.path, levels_of(name))
+    role = role_of_mbox(entry.path, levels)
+    # `Junk.old` is a folder, but a message may be named after the host `spam.example.com`.
+    return role if role is Role.KEPT or len(levels) == 1 or is_mbox(entry.path) else Role.KEPT
+
+
+def _is_named_as_ham(entry: os.DirEntry[str]) -> bool:
+    if entry.name.endswith(_MESSAGE_SUFFIXES) or not says_not_spam(entry.name):
+        return False
+    return _is_folder(entry) or is_mbox(entry.path)
 
 
 def _why_not_mail(entry: os.DirEntry[str], in_maildir: bool) -> formats.Obstacle | None:
@@ -269,7 +307,7 @@ def _why_not_mail(entry: os.DirEntry[str], in_maildir: bool) -> formats.Obstacle
 def read_file(path: str, *, single: bool) -> Iterable[Found | Skipped]:
     """Read a small file of one message without a file object, which saves 9% of `check`."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = formats.open_untouched(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             data = os.read(descriptor, formats.BLOCK_BYTES)
         finally:
@@ -284,7 +322,7 @@ def read_file(path: str, *, single: bool) -> Iterable[Found | Skipped]:
 
 def _read_file(path: str, single: bool) -> Iterator[Found | Skipped]:
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb", opener=formats.open_untouched) as file:
             yield from read_stream(path, file, single, os.fstat(file.fileno()).st_size)
     except OSError as error:
         yield unreadable(path, error)

@@ -1,6 +1,7 @@
 """What folders, flags and users' reports mean for `learn --spam` and `learn --ham`."""
 
 import base64
+import os
 
 import pytest
 
@@ -31,6 +32,9 @@ def read(path, is_spam=False, our_domains=()):
         (Role.SENT, "Gesendet|Sent-2023|Archive/Sent|Posta inviata"),
         (Role.DRAFTS, "Entw&APw-rfe|Outbox|Brouillons"),
         (Role.UNCLEAR, "Lists/Spam|Junk/Not spam|LearnSpam|Quarantine|maybe junk"),
+        (Role.UNCLEAR, "Old Trash|Deleted Items old|Courriers ind&AOk-sirables|Scam|Ham and spam"),
+        (Role.UNCLEAR, "Unerwu\u0308nschte E-Mails|Спам старый|Спам/Не спам|Spam/Geen spam"),
+        (Role.KEPT, "Scampi|Elimination|Не спам|No es spam"),
         (Role.KEPT, "INBOX|Sentinel|Binders|R&D|Q&-A|&broken-|Not Spam|non-spam|2024|Coronavirus"),
     ],
 )
@@ -97,6 +101,53 @@ def test_mbox_fields_keep_mail_from_being_ham_but_only_in_an_mbox(tmp_path, fiel
     assert read(tmp_path / "Maildir") == read(tmp_path / "alone.eml") == ([identity(marked)], [])
 
 
+def test_only_takeouts_spam_is_spam(tmp_path):
+    labels = ["Spam", "Archived,Phishing", "Inbox", "Trash", "Sent"]
+    messages = [f"X-Gmail-Labels: {x}\n".encode() + sample.spam(n) for n, x in enumerate(labels)]
+    (mbox := tmp_path / "takeout.mbox").write_bytes(b"\n".join(POSTMARK + m for m in messages))
+
+    assert read(mbox, True) == ([identity(messages[0])], ["not in Gmail's Spam"] * 4)
+    assert read(mbox)[0] == [identity(messages[2])]
+
+
+def test_mbox_with_a_dot_in_its_name_is_a_folder_and_a_message_is_not(tmp_path):
+    for name in ("Junk.bak", "Archives.Trash", "spam.2024.gz"):
+        (tmp_path / name).write_bytes(POSTMARK + sample.spam(0))
+    (tmp_path / "1700000000.M1.spam.example.com").write_bytes(sample.ham(0))
+    (tmp_path / "draft.eml").write_bytes(POSTMARK + sample.ham(1))
+
+    found, reasons = read(tmp_path)
+
+    assert found == [identity(sample.ham(0)), identity(sample.ham(1))]
+    assert reasons == ["Trash", "Junk", "Junk"]
+
+
+def test_linked_folder_has_the_role_of_either_name(tmp_path):
+    store(tmp_path, "Trash", [sample.spam(0)])
+    store(tmp_path, "Filtered", [sample.spam(1)])
+    (tmp_path / ".Rubbish").symlink_to(".Trash")
+    (tmp_path / ".Spam").symlink_to(".Filtered")
+
+    assert read(tmp_path) == ([], ["Junk", "Trash", "Junk", "Trash"])
+
+
+def test_folder_of_ham_inside_junk_is_not_spam(tmp_path):
+    store(tmp_path / "Junk", "", [sample.spam(0)])
+    store(tmp_path / "Junk" / "Not spam", "", [sample.ham(0)])
+
+    assert read(tmp_path / "Junk", True) == ([identity(sample.spam(0))], ["named as ham"])
+
+
+def test_reading_leaves_the_access_time_that_tells_of_new_mail(tmp_path):
+    files = [tmp_path / "mbox", *store(tmp_path / "Maildir", "", [sample.ham(0)])]
+    files[0].write_bytes(POSTMARK + sample.ham(1) + b"\n" + POSTMARK + sample.ham(2))
+    for file in files:
+        os.utime(file, (1000, 2000))
+
+    assert len(read(tmp_path)[0]) == 3
+    assert [file.stat().st_atime for file in files] == [1000, 1000]
+
+
 def forward(originals, sender="office@example.com", to="spam@example.com", top="", kind="plain"):
     head = (
         f"{top}From: {sender}\nTo: {to}\nSubject: Look\nContent-Type: multipart/mixed; boundary=b"
@@ -154,6 +205,14 @@ def test_report_teaches_the_originals_and_never_the_reporter(tmp_path, how):
 )
 def test_spam_that_merely_carries_a_message_is_taught_itself(tmp_path, how):
     spam = forward([sample.ham(0)], **how)
+
+    assert taught(tmp_path, spam) == ([identity(spam)], [])
+
+
+def test_stranger_cannot_make_a_report_by_writing_to_their_own_address_for_spam(tmp_path):
+    bait = b"To: desk@example.net\n" + sample.ham(0)
+    top = "Delivered-To: office@example.com\nAuthentication-Results: mx.example.com; dmarc=pass\n"
+    spam = forward([bait], "desk@example.net", "spam@example.net", top + FROM_OUTSIDE)
 
     assert taught(tmp_path, spam) == ([identity(spam)], [])
 

@@ -65,6 +65,45 @@ def test_mboxes_nested_maildirs_and_mdbox_are_all_recognised(tmp_path):
     }
 
 
+def test_linked_folder_has_the_role_of_either_name(tmp_path):
+    store(tmp_path / "kim", "Filtered", [])
+    store(tmp_path / ".bulk-storage" / "Trash", "", [])
+    (tmp_path / "kim/.Spam").symlink_to(".Filtered")
+    (tmp_path / "kim/.Old").symlink_to("../.bulk-storage/Trash")
+
+    assert {role for _, name, role in folders(tmp_path) if name != "INBOX"} == {
+        Role.JUNK,
+        Role.TRASH,
+    }
+
+
+def test_thunderbird_profile_has_local_and_imap_accounts(tmp_path):
+    for name in ("Mail/Local Folders/Inbox", "ImapMail/imap.example.com/INBOX"):
+        (file := tmp_path / "x.default" / name).parent.mkdir(parents=True)
+        file.write_bytes(POSTMARK + MAIL)
+
+    assert {user for user, _, _ in folders(tmp_path)} == {"Local Folders", "imap.example.com"}
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        "X-Gmail-Labels: Sent",
+        "X-Gmail-Labels: Spam",
+        "X-Gmail-Labels: Inbox",
+        "X-Mozilla-Status: 1",
+    ],
+)
+def test_sender_cannot_vouch_for_their_own_message_in_an_mbox(tmp_path, forged):
+    trace = b"Received: from x by mx.example.com\n"
+    (tmp_path / "kim").write_bytes(POSTMARK + trace + f"{forged}\n".encode() + MAIL)
+    (tmp_path / "sam").write_bytes(POSTMARK + f"{forged}\n".encode() + trace + MAIL)
+
+    [chosen] = Survey({}, 10).choose(DiskStore(str(tmp_path)).folders())
+
+    assert chosen.tally.folder.user == "sam"
+
+
 def test_user_cannot_link_anothers_mail_into_their_junk(tmp_path):
     require_root("file of another owner")
     [private] = store(tmp_path / "zoe", "", [MAIL])

@@ -182,6 +182,7 @@ def test_report_teaches_its_originals_through_the_daemon_and_is_forgotten_with_t
         ("--mailboxes . --spam x", "--mailboxes goes with none of"),
         ("--dry-run --spam x", "go only with --mailboxes"),
         ("--mailboxes imaps://kim:hunter2@127.0.0.1:1", "holds a password"),
+        ("--mailboxes imaps:/kim:hunter2@127.0.0.1:1", "no such folder"),
         ("--mailboxes imaps://kim@127.0.0.1:1", "no password for kim"),
         ("--mailboxes imaps://127.0.0.1:x", "malformed"),
     ],
