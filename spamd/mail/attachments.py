@@ -37,7 +37,8 @@ _EXECUTABLE = re.compile(rb"MZ[^\0]{0,60}\0|\x7fELF|[\xce\xcf]\xfa\xed\xfe|L\0\0
 _BY_CONTENT = re.compile(
     r"""\s*+ (?:<\?xml[^>]*+>\s*+ | <!--.*?-->\s*+){0,3}
     (?: (?P<svg><(?:!doctype\ )?svg\b) | (?P<calendar>begin:vcalendar) | (?P<pdf>%pdf-)
-      | (?P<html><(?:!doctype\ html|html|head|body|meta|script|div|table|form|a|p)[\s>]) )""",
+      | (?P<html><(?:!doctype\ html|html|head|title|meta|style|script|body|center|div|table|form
+                    |iframe|h1|font|span|img|a|b|p)[\s>]) )""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 
@@ -82,10 +83,12 @@ def _kind(raw: bytes, part: Part, names: list[str]) -> str:
     kinds = [_BY_EXTENSION.get(one, "") for one in extensions if one != "com" or is_opaque]
     if "program" in kinds:
         return "program"
-    sniffed = None if part.is_text else _BY_CONTENT.match(decode_document(start, ""))
+    sniffed = _BY_CONTENT.match(decode_document(start, ""))
     by_content = sniffed.lastgroup if sniffed else ""
     if by_content == "pdf":
         return by_content
+    if part.is_text and part.content.type != "text/xml":  # is shown as the text that it is
+        by_content = ""
     by_name = next(filter(None, kinds), "")
     if by_content and "pdf" in (by_name, kind_by_type(part)):
         return by_content

@@ -6,17 +6,18 @@ What cannot be taken apart, for damage or for a limit, is listed as plain text.
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
 
-from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text
+from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field, decode_text, decode_transfer
 from spamd.mail.header import MAX_HEADER_BYTES, read_header, skip_envelope_lines, sort_fields
 
 MAX_DEPTH = 100  # Postfix's mime_nesting_limit
 MAX_PARTS = 10_000
+MAX_ENCODED_MESSAGES = 3
 # Each level of nesting searches the bytes once more, so a huge message gets fewer levels.
 _MAX_SEARCHED_BYTES = 1024**3
 
@@ -30,6 +31,7 @@ _PARAMETER = re.compile(
 )
 _AFTER_BOUNDARY = re.compile(rb"--|[ \t\r]*+(?:\n|\Z)")
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
+_MESSAGE_EXTENSIONS = (".eml", ".mht", ".mhtml")
 TRANSFER_ENCODINGS = ("base64", "quoted-printable")
 
 
@@ -183,6 +185,32 @@ class Structure:
         self._header_bytes_left -= header.body_start - start
         self.truncated |= header.truncated
         return describe_part(sort_fields(header.lines).content, header.body_start, end, default)
+
+
+def with_encoded_messages(raw: bytes, parts: list[Part]) -> bytes:
+    """Open the attached messages that are encoded, or known only by name, and add their parts.
+
+    Returns the bytes that all offsets now refer to: `raw`, and then those messages.
+    """
+    # The list grows as it is searched, so a message within such a message is found too.
+    for part in islice(filter(_is_closed_message, parts), MAX_ENCODED_MESSAGES):
+        start = len(raw)
+        raw += decode_transfer(raw[part.start : part.end], part.content.encoding)
+        header = read_header(raw, skip_envelope_lines(raw, start), len(raw))
+        if header.lines:
+            part.is_container, part.is_text = True, False
+            top = describe_part(sort_fields(header.lines).content, header.body_start, len(raw))
+            top.is_enclosed, top.shown = True, part.shown
+            parts += Structure(raw, top).parts
+    return raw
+
+
+def _is_closed_message(part: Part) -> bool:
+    content = part.content
+    if content.type in _MESSAGE_TYPES:
+        return content.encoding in TRANSFER_ENCODINGS
+    names = content.file_names("") if content.is_named and not part.is_container else ()
+    return any(name.lower().endswith(_MESSAGE_EXTENSIONS) for name in names)
 
 
 def _preferred(alternatives: list[Part]) -> Part | None:

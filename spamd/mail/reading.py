@@ -8,13 +8,13 @@ import re
 from spamd.mail.addresses import parse_addresses
 from spamd.mail.attachments import describe_attachment, kind_by_type
 from spamd.mail.authentication import read_authentication
-from spamd.mail.body import Body, fit
+from spamd.mail.body import MAX_BODY_BYTES, Body, fit
 from spamd.mail.decoding import MAX_FIELD_CHARS, decode_field
 from spamd.mail.disguises import undisguise
 from spamd.mail.extract import Attachment, Extract
 from spamd.mail.header import Fields, read_subject, read_top_header, sort_fields, with_line_feeds
 from spamd.mail.links import choose_links, urls_in_text
-from spamd.mail.mime import Part, Structure, describe_part
+from spamd.mail.mime import Part, Structure, describe_part, with_encoded_messages
 from spamd.mail.pdf import PdfReader, read_pdfs
 from spamd.text import storable
 
@@ -38,6 +38,8 @@ def read_mail(raw: bytes, authserv_id: str | None = None, pdfs: PdfReader = read
     fields = sort_fields(header.lines)
     structure = Structure(raw, describe_part(fields.content, header.body_start, len(raw)))
     parts = structure.parts
+    if len(raw) <= MAX_BODY_BYTES:
+        raw = with_encoded_messages(raw, parts)
     # Old mail programs wrote header fields in the charset of the text, without saying so.
     charset = next((part.content.charset for part in parts if part.content.charset), "")
     attachments, readable = _sort_parts(raw, parts, charset)

@@ -44,6 +44,8 @@ def attached(*files: tuple[str, str, bytes], text: str = "", kind: str = "mixed"
         ("text/plain", "a.shtml. ", PAGE),
         ("application/pdf", "a.pdf", PAGE),
         (OPAQUE, "", PAGE),
+        (OPAQUE, "a", f"<center>{PAGE}"),
+        ("text/xml", "a.xml", DRAWING),
         ("image/svg+xml", "", DRAWING),
         ("image/png", "a.svg", DRAWING),
         (OPAQUE, "a", f'<?xml version="1.0"?>{DRAWING}'),
@@ -62,6 +64,16 @@ def test_an_attachment_that_carries_the_pitch_is_read(content_type, name, conten
 )
 def test_an_attachment_may_declare_its_own_encoding(start):
     assert read_mail(attached((OPAQUE, "a.svg", f"{start}Приз".encode("koi8-r")))).text == "Приз"
+
+
+@pytest.mark.parametrize(("content_type", "name"), [("message/rfc822", ""), (OPAQUE, "a.EML")])
+def test_a_message_is_read_though_it_is_attached_in_base64(content_type, name):
+    inner = attached((OPAQUE, "a.html", PAGE.encode()))
+
+    extract = read_mail(attached((content_type, name, attached((content_type, name, inner)))))
+
+    assert (extract.text, extract.links) == (PITCH, ["example.org/a"])
+    assert extract.attachments[-1].is_enclosed
 
 
 def test_an_invitation_is_shown_though_it_is_sent_as_another_version_of_the_text():
@@ -102,7 +114,9 @@ def test_a_reversed_name_is_kept_as_it_would_be_saved_even_behind_many_others():
     assert (first.name, first.is_reversed) == ("afdp.zip", True)
 
 
-@pytest.mark.parametrize(("content_type", "name"), [("application/pdf", ""), (OPAQUE, "a.dat")])
+@pytest.mark.parametrize(
+    ("content_type", "name"), [("application/pdf", ""), (OPAQUE, "a.dat"), ("text/plain", "a")]
+)
 def test_of_a_pdf_no_digit_and_no_path_of_a_link_is_kept(content_type, name):
     page = "Refund 499.99 to account 12345678 at https://example.net/secret"
     data = pdf([page], link="https://example.org/secret")
