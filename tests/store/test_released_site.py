@@ -83,6 +83,16 @@ def test_no_mail_passes_unscored_after_the_upgrade(site, mail, change):
         assert b"verdict=ham" in next_hop.accepted[0].content
 
 
+def test_without_its_database_the_daemon_waits_for_no_rebuild(site, mail):
+    (site.folder / "stop-words").write_text("the\n")
+    for file in site.state_dir.glob("spamd.db*"):
+        file.unlink()
+
+    site.configure(scorer={"stop_words": "stop-words"}).serve()
+
+    assert site.events("database_unavailable", scoring_from="nothing")
+
+
 def test_backup_restores_whole(site, mail):
     site.configure(state_dir="new")
 
