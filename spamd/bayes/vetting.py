@@ -6,14 +6,16 @@ only once something bears it out: the model, another user or a trap. Either way,
 layer holds every lesson.
 """
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from itertools import chain
+from itertools import accumulate, chain
 from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from spamd.bayes.model import Model
 from spamd.bayes.scoring import adaptive_score
@@ -21,6 +23,7 @@ from spamd.bayes.tokens import HASH_BITS, Kind, Tokens, kind_edges
 from spamd.bayes.training import Example, rebuild
 
 SURE = 2.2  # log odds; a probability of 0.9
+CERTAIN = 6.9  # 0.999; good mail seldom gets it, so a rescue from there is counted as two
 FIT_TO_JUDGE = 50  # lessons of each label
 CHORUS = 3  # so many users who agree overrule a model that is sure
 # So many rescues count on one user's word, and each one more takes one away. A small model can
@@ -66,6 +69,10 @@ class _Claim(NamedTuple):
     marks: list[object]  # mail that is alike shares one of these
     log_odds: float | None  # from a model that the user had no part in, if there is one
 
+    @property
+    def is_rescue(self) -> bool:
+        return not self.example.is_spam and (self.log_odds or 0) > 0
+
 
 _Findings = Iterator[tuple[_Claim, LeftOut | None]]
 
@@ -87,11 +94,13 @@ def rebuild_with_users(
             else:
                 undecided[_TRAPS if user in traps else user].append(lesson)
 
+    passed = []
     for claim, reason in _vet(site, undecided, fingerprint):
         if reason:
             reasons[claim.user, claim.example.identity] = reason
         else:
-            counted[claim.example.identity] = claim.example
+            passed.append(claim)
+    counted |= {claim.example.identity: claim.example for claim in passed}
 
     labels = {identity: example.is_spam for identity, example in counted.items()}
     left_out = {
@@ -100,7 +109,23 @@ def rebuild_with_users(
         for identity, is_spam, _ in lessons
         if labels.get(identity) != is_spam
     }
-    return Vetted(rebuild(list(counted.values()), fingerprint), labels, left_out)
+    # A site with too few lessons of its own has only its users' to hold out.
+    reported = {claim.example.identity: claim for claim in passed} if _is_fit(site) else {}
+    rescued = {identity for identity, claim in reported.items() if claim.is_rescue}
+    model = rebuild(list(counted.values()), fingerprint, reported, rescued)
+    if not _is_fit(site):
+        missed = {identity for (_, identity), why in left_out.items() if why is LeftOut.TASTE}
+        model = _owning_up(model, len(missed))
+    return Vetted(model, labels, left_out)
+
+
+def _owning_up(model: Model, missed: int) -> Model:
+    """Add missed spam to the estimate, which has seen only the spam that passed vetting."""
+    summary = model.summary
+    if not (estimate := summary.estimate):
+        return model
+    spam = round(estimate.spam * (1 + missed / summary.spam))
+    return Model(replace(summary, estimate=replace(estimate, spam=spam)), model.base)
 
 
 def _vet(site: Sequence[Example], users: Lessons, fingerprint: str) -> _Findings:
@@ -171,9 +196,11 @@ class _Witnesses:
 
 def _vet_ham(claims: list[_Claim], witnesses: _Witnesses, rescues: int) -> _Findings:
     """Pass all ham but the least likely of very many rescues. Those that matter most come first."""
-    alone = [c for c in claims if (c.log_odds or 0) > 0 and witnesses.count(c, c.marks) == 1]
+    alone = [c for c in claims if c.is_rescue and witnesses.count(c, c.marks) == 1]
     alone.sort(key=lambda claim: claim.log_odds or 0)
-    doubted = {claim.example.identity for claim in alone[max(2 * rescues - len(alone), 0) :]}
+    spent = list(accumulate(2 if (claim.log_odds or 0) > CERTAIN else 1 for claim in alone))
+    allowed = bisect(spent, 2 * rescues - max(spent, default=0))
+    doubted = {claim.example.identity for claim in alone[allowed:]}
     for claim in sorted(claims, key=lambda claim: -(claim.log_odds or 0)):
         yield claim, LeftOut.FLOOD if claim.example.identity in doubted else None
 

@@ -1,7 +1,10 @@
 """Which of the users' lessons reach the site's model."""
 
+import math
+
 import pytest
 
+from spamd.bayes import vetting
 from spamd.bayes.vetting import SMALLEST_SHARE, LeftOut, rebuild_with_users
 from spamd.demo import sample
 from tests.support.host import NEWSLETTERS
@@ -90,12 +93,46 @@ def test_user_who_floods_either_label_moves_nobody_else(site, mail, is_spam):
     assert probability(result.model, sample.ham(500)) < 0.5
 
 
-def test_rescues_count_ever_less_as_they_near_a_flood():
+@pytest.mark.parametrize(
+    ("certain", "expected"),
+    [(math.inf, {12: 12, 13: 11, 20: 4, 24: 0}), (vetting.SURE, {6: 6, 7: 5, 12: 0})],
+    ids=["doubtful", "certain"],
+)
+def test_rescues_count_ever_less_as_they_near_a_flood(monkeypatch, certain, expected):
+    monkeypatch.setattr(vetting, "CERTAIN", certain)
+
     def counted(rescues):
         lessons = taught(map(sample.spam, range(100, 100 + rescues)), False)
         return vetted(user=lessons).model.summary.ham - 60
 
-    assert [counted(n) for n in (12, 13, 20, 24)] == [12, 11, 4, 0]
+    assert {n: counted(n) for n in expected} == expected
+
+
+def test_users_lessons_are_no_sample_for_the_estimate():
+    before = vetted().model.summary.estimate
+
+    after = vetted(user=taught(map(sample.spam, range(100, 105)), False)).model.summary.estimate
+
+    assert after.ham_lost(0.5) == before.ham_lost(0.5) == 0
+
+
+def test_rescue_costs_less_spam_than_the_same_lesson_from_the_postmaster():
+    rescued = taught(map(sample.spam, range(100, 105)), False)
+
+    def caught(model):
+        return sum(probability(model, sample.spam(n)) for n in range(200, 300))
+
+    assert caught(vetted(user=rescued).model) > caught(vetted(SITE + rescued).model) + 1
+
+
+def test_estimate_of_a_site_that_users_teach_counts_the_spam_that_was_left_out():
+    one, other = rightly(range(55)), rightly(range(55, 110))
+    before = vetted([], one=one, other=other).model.summary.estimate
+
+    result = vetted([], one=one + taught(NEWSLETTERS[:9], True), other=other)
+
+    assert len(result.left_out) >= 9
+    assert result.model.summary.estimate.spam_missed(0.9) > before.spam_missed(0.9) + 0.05
 
 
 def test_even_true_lessons_of_one_user_are_only_a_share_of_the_model():
