@@ -7,7 +7,7 @@ that is a matter of taste, and the minority's lessons stay their own.
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -92,12 +92,17 @@ class Doubts(NamedTuple):
 
 
 def cross_check(
-    messages: Sequence[Filed], habits: Habits, settings: ScorerSettings, live: Model | None
+    messages: Sequence[Filed],
+    habits: Habits,
+    settings: ScorerSettings,
+    live: Model | None,
+    mislabelled: Collection[Tally],
 ) -> Doubts:
     """Find the folders and messages that a filter which knows only the other folders contradicts.
 
     If `messages` are too few to make such a filter, the `live` one judges the kept mail. It cannot
-    judge Junk, which is where users put its mistakes.
+    judge Junk, which is where users put its mistakes, unless an earlier check found that folder
+    `mislabelled`. Such a folder stays in doubt until a filter can clear it.
     """
     tokenizer = Tokenizer(settings)
 
@@ -121,15 +126,18 @@ def cross_check(
 
     unproven, left_behind = _from_strangers(messages, habits), set[bytes]()
     with TokenSpool(Path(tempfile.gettempdir())) as spool:
-        cases, suspects = list(_cases(messages, tokenizer, spool)), []
+        cases, suspects, tried = list(_cases(messages, tokenizer, spool)), [], set()
         for fold in range(FOLDS):
             others = [case for number, case in enumerate(cases) if number % FOLDS != fold]
             fresh = judge_from(others)
             for case in cases[fold::FOLDS]:
-                if not (judge := fresh or (None if case.is_spam else live)):
+                is_retried = case.tally in mislabelled
+                if not (judge := fresh or (live if is_retried or not case.is_spam else None)):
                     continue
-                if _is_on_trial(case) and is_contradicted(case, judge):
-                    suspects.append(case)
+                if _is_on_trial(case, is_retried):
+                    tried.add(case.tally)
+                    if is_contradicted(case, judge):
+                        suspects.append(case)
                 for message in () if case.is_spam else unproven.get(case.tally, ()):
                     if looks_like_spam(message, judge):
                         left_behind.add(message.identity)
@@ -137,7 +145,8 @@ def cross_check(
         doubted = {case.tally for case in suspects}
         if suspects and (judge := judge_from([c for c in cases if c.tally not in doubted])):
             suspects = [case for case in suspects if is_contradicted(case, judge)]
-    return Doubts({case.tally for case in suspects}, left_behind)
+    untried = {each for each in mislabelled if each.new >= CONTRADICTED_AT_LEAST} - tried
+    return Doubts({case.tally for case in suspects} | untried, left_behind)
 
 
 def _from_strangers(messages: Sequence[Filed], habits: Habits) -> dict[Tally, list[Filed]]:
@@ -170,10 +179,10 @@ def _cases(messages: Sequence[Filed], tokenizer: Tokenizer, spool: TokenSpool) -
             yield _Case(tally, is_spam, examples, list(exhibits.values())[:JUDGED_PER_FOLDER])
 
 
-def _is_on_trial(case: _Case) -> bool:
+def _is_on_trial(case: _Case, is_retried: bool) -> bool:
     """A folder that passed before is not tried again for a few new messages."""
     is_mostly_new = case.tally.new > CONTRADICTED_SHARE * len(case.tally.marks)
-    return is_mostly_new and len(case.exhibits) >= CONTRADICTED_AT_LEAST
+    return (is_retried or is_mostly_new) and len(case.exhibits) >= CONTRADICTED_AT_LEAST
 
 
 def _in_turns(cases: Sequence[_Case], is_spam: bool) -> list[Example]:

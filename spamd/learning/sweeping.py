@@ -53,6 +53,7 @@ class _Memory(msgspec.Struct):
     bookmarks: dict[int, Bookmark] = {}
     habits: Habits = msgspec.field(default_factory=Habits)
     batches: list[int] = []
+    mislabelled: set[int] = set()  # hashes of those folders' places
 
 
 class Sweep:
@@ -157,10 +158,14 @@ class Sweep:
 
     def _settle(self, messages: list[Filed]) -> None:
         """Decide which messages are lessons, and for whom."""
-        habits = self._memory.habits
-        doubts = cross_check(messages, habits, self._settings.scorer, self._live_model())
+        habits, mislabelled = self._memory.habits, self._memory.mislabelled
+        tallies = {message.tally for message in messages}
+        retried = {tally for tally in tallies if digest(tally.folder.place) in mislabelled}
+        doubts = cross_check(messages, habits, self._settings.scorer, self._live_model(), retried)
+        mislabelled -= {digest(tally.folder.place) for tally in retried}
         for tally in doubts.folders:
             tally.whole = MISLABELLED
+            mislabelled.add(digest(tally.folder.place))
         filings = {(m.user, m.identity, m.is_spam) for m in messages if not m.tally.whole}
         sound = []
         for message in messages:

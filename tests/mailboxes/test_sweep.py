@@ -117,6 +117,19 @@ def test_mislabelled_folder_is_reported_and_left_out(site, root, maildirs, folde
     assert site.json("users", "list") == []
 
 
+def test_mislabelled_junk_stays_out_of_later_sweeps_until_it_is_put_right(site, root, maildirs):
+    files = store(maildirs[0], "Spam", map(sample.ham, range(100, 200)))
+    sweep(site, root)
+
+    again = sweep(site, root)
+    for file in files:
+        file.unlink()
+    store(maildirs[0], "Spam", map(sample.spam, range(100, 110)))
+
+    assert again["learned"] == 0
+    assert sweep(site, root)["spam"] == 10
+
+
 @pytest.mark.parametrize(
     ("folder", "flags", "top", "ham"),
     [("", "S", b"", 60), ("", "RS", b"", 61), ("", "S", FILED, 61), ("Archive", "S", b"", 61)],
