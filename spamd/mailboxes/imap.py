@@ -176,7 +176,8 @@ class ImapStore:
         try:
             if account.login.partition("*")[0] != account.user:
                 client.plain_login(account.login, account.password, account.user)
-            elif client.has_capability("AUTH=PLAIN"):  # LOGIN takes only ASCII
+            elif client.has_capability("AUTH=PLAIN") or not account.password.isascii():
+                # LOGIN takes only ASCII, and its error would quote from the password.
                 client.plain_login(account.login, account.password)
             else:
                 client.login(account.login, account.password)

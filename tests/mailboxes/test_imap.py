@@ -110,3 +110,15 @@ def test_dropped_connection_costs_one_folder_and_no_log_has_the_password(site, s
     assert "broke off" in problem.reason
     assert sum(tally.taught.total() for tally in survey.tallies) == 20
     assert "AUTHENTICATE" not in caplog.text
+
+
+def test_password_outside_ascii_is_in_no_error_where_only_login_is_offered(
+    site, server, monkeypatch
+):
+    (file := site.folder / "password").write_text(PASSWORD + "\n")
+    source = MailboxSettings(
+        root=server.url(USERS[1]), password_file=file, ca_file=server.certificate
+    )
+    monkeypatch.setattr("imapclient.IMAPClient.has_capability", lambda *_: False)
+
+    assert Sweep(site.settings, source).read(1000).problems == []
