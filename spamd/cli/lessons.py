@@ -218,7 +218,7 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
         status, database = teacher.status(user), teacher.database
     queued = len(Spool(settings.lesson_spool))
     if as_json:
-        estimate = status.estimate and _figures(status.estimate, settings.policy.threshold)
+        estimate = status.estimate and estimate_figures(status.estimate, settings.policy.threshold)
         others = {"estimate": estimate, "queued": queued, "database": database.name}
         say_json(status._asdict() | others)
     elif user:
@@ -231,7 +231,7 @@ def show_status(settings: Settings, user: str | None, as_json: bool) -> None:
         _say_outlook(status, settings)
 
 
-def _figures(estimate: Estimate, threshold: float) -> dict[str, float]:
+def estimate_figures(estimate: Estimate, threshold: float) -> dict[str, float]:
     return {
         "ham_lost": estimate.ham_lost(threshold),
         "spam_missed": estimate.spam_missed(threshold),

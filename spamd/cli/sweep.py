@@ -47,7 +47,10 @@ def learn(settings: Settings, source: MailboxSettings, dry_run: bool, as_json: b
         taught = sweep.teach(teacher, _progress)
         status, database = teacher.status(), teacher.database
     if as_json:
-        say_json(_record(survey, taught) | {"dry_run": False, "database": database.name})
+        threshold = settings.policy.threshold
+        estimate = status.estimate and lessons.estimate_figures(status.estimate, threshold)
+        others = {"dry_run": False, "estimate": estimate, "database": database.name}
+        say_json(_record(survey, taught) | others)
     else:
         say(lessons.summary(taught, _left_out(survey.tallies).total()))
         if taught.overruled:
