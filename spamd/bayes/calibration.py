@@ -37,12 +37,15 @@ LEAST_STRETCH = 0.25  # lessons labelled at random must not turn the odds round
 FITTING_STEPS = 12
 
 # The ceiling, in log odds above those of 0.9, is the sum of these terms.
-HEADROOM = 3.0
-MARGIN_WEIGHT = 7.7  # times the margin beyond even odds
-KNOWN_WEIGHTS = (36, 25, 22)  # times each known share, less the usual one of the site's spam
-BENEFIT_OF_DOUBT = -82.0  # times the unknown share and `Tokens.good_faith`
+HEADROOM = 1.0
+MARGIN_WEIGHT = 4.6  # times the margin beyond even odds
+MARGIN_WEIGHT_GROWTH = 0.25  # with each doubling of the ham lessons, which can then vouch for more
+# Times each known share's shortfall from the usual one of the site's spam. A surplus counts for
+# nothing, or one lesson with a plain header would make all plain mail familiar.
+SHORTFALL_WEIGHTS = (-22.5, -13.7, -11.2)
+BENEFIT_OF_DOUBT = -40.0  # times the unknown share and `Tokens.good_faith`
 # However much a site's spam repeats itself, these shares of known tokens are familiar.
-HIGHEST_USUAL = (0.95, 0.8, 0.97)
+HIGHEST_USUAL = (0.95, 0.75, 0.97)
 LEAST_PIECES = 150  # of a passage that makes a text familiar
 RARITY = 0.2  # of the tokens that a limit leaves out: halving a model adds 15% to unknown shares
 FREE_PIECES = 30  # taken as familiar, so that a few unknown words in a short text say little
@@ -113,6 +116,8 @@ class Odds:
     def __init__(self, calibration: Calibration, spam: int, ham: int) -> None:
         self._usual = calibration.usual
         self._default = default = Curve.default(spam, ham)
+        doublings = math.log2(max(ham / FEW_LESSONS, 1))
+        self._margin_weight = MARGIN_WEIGHT + MARGIN_WEIGHT_GROWTH * doublings
         slope = default.slope * calibration.stretch
         least_even = LEAST_SPAM_MARGIN - SPAM_LOG_ODDS / slope
         self.curve = Curve(max(default.even - calibration.shift / slope, least_even), slope)
@@ -123,11 +128,12 @@ class Odds:
         if log_odds <= 0 or not self._usual:
             return log_odds, False
         known = familiarity.known
+        shortfalls = (max(short, 0) for short in map(sub, self._usual, known))
         beyond_even = max(margin, self._default.margin(SPAM_LOG_ODDS)) - self._default.even
         room = (
             HEADROOM
-            + MARGIN_WEIGHT * beyond_even
-            + sum(map(mul, KNOWN_WEIGHTS, map(sub, known, self._usual)))
+            + self._margin_weight * beyond_even
+            + sum(map(mul, SHORTFALL_WEIGHTS, shortfalls))
             + BENEFIT_OF_DOUBT * familiarity.good_faith * (1 - sum(known) / len(known))
         )
         if room >= 0:

@@ -81,7 +81,7 @@ TRAITS = [field.replace("_", "-") for field in Traits._fields]
 class Relations(NamedTuple):
     values: Traits | tuple[()] = ()
     """Empty for text that names no sender."""
-    good_faith: float = 0.08
+    good_faith: float = 0.05
     """How much of the benefit of the doubt the message deserves, from 0 to 1."""
     sender: str = ""
 

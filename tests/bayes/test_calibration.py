@@ -5,7 +5,15 @@ import msgspec
 import numpy as np
 import pytest
 
-from spamd.bayes.calibration import Curve, Familiarity, HeldOut, Odds, calibrate, estimate
+from spamd.bayes.calibration import (
+    Calibration,
+    Curve,
+    Familiarity,
+    HeldOut,
+    Odds,
+    calibrate,
+    estimate,
+)
 from spamd.bayes.model import Model, Summary
 from spamd.bayes.scoring import adaptive_score
 from spamd.bayes.snapshot import SnapshotReader, write_base
@@ -76,6 +84,13 @@ def test_gibberish_does_not_make_a_known_pitch_unfamiliar(model):
     for n in range(60, 70):
         salted = sample.spam(n) + gibberish(random.Random(n), 100).encode()
         assert not score(model, salted).is_unfamiliar
+
+
+def test_a_well_known_header_does_not_make_up_for_unknown_text():
+    odds = Odds(Calibration(usual=(0.85, 0.6, 0.9)), 60, 60)
+    usual, better = (Familiarity((0.5, header, 0.9), 0) for header in (0.6, 1))
+    assert odds.doubted(1.5, better) == odds.doubted(1.5, usual)
+    assert odds.doubted(1.5, better)[1]
 
 
 def held_out(even, count):
