@@ -7,7 +7,7 @@ from typing import Protocol, cast
 
 from spamd import metrics
 from spamd.delivery.alarm import Alarm
-from spamd.filtering.decision import Action, Decision, Screening
+from spamd.filtering.decision import Action, Decision, Screening, Verdict, new_id
 from spamd.filtering.envelope import Envelope
 from spamd.filtering.precedence import RULES
 from spamd.filtering.relays import behind_relays
@@ -101,6 +101,12 @@ class Service:
         )
         self.recorder.add(protocol, raw, envelope, screening, decision, action)
         self._traps.catch(self.settings, raw, envelope, decision)
+
+    def record_unread(self, protocol: str, envelope: Envelope, action: Action, cause: str) -> None:
+        """Remember a message that was deferred or refused before it had a verdict."""
+        decision = Decision(Verdict.UNSCORED, id=new_id(), recipients=tuple(envelope.recipients))
+        unread = Screening([decision], decision, None, None)
+        self.recorder.add(protocol, b"", envelope, unread, decision, action, cause)
 
     def defer(self, reason: str, **details: object) -> None:
         """Log and count a "try again later". `metrics.DEFERRED` lists the reasons."""

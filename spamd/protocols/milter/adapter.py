@@ -10,6 +10,7 @@ from collections import deque
 from itertools import groupby
 from operator import itemgetter
 
+from spamd.errors import describe
 from spamd.filtering.decision import Action
 from spamd.filtering.marks import edits_for
 from spamd.filtering.sent import spool_submitted
@@ -75,6 +76,7 @@ class MilterSession(Connection):
     def timed_out(self) -> None:
         if not self.is_idle:
             self.service.defer("timeout", protocol="milter")
+            self._record_unread(Action.DEFERRED, "the mail server fell silent")
 
     def data_received(self, data: bytes) -> None:
         self._has_replied = False
@@ -111,6 +113,7 @@ class MilterSession(Connection):
             log.warning("bad_request", protocol="milter", problem=str(error))
         else:
             self.service.defer("internal", protocol="milter", exception=error)
+            self._record_unread(Action.DEFERRED, describe(error))
         if not self.transport.is_closing():
             self._reply(wire.TEMPFAIL)
             self.transport.close()
@@ -172,17 +175,26 @@ class MilterSession(Connection):
         limits = self.service.settings.limits
         if message.size > limits.message_bytes:
             log.warning("refused", protocol="milter", remedy="raise limits.message_bytes")
+            self._record_unread(Action.REFUSED, "larger than limits.message_bytes")
             return TOO_LARGE
         if len(message.verdict_fields) * message.header_size > MOST_BYTES_TO_REREAD:
             log.warning("refused", protocol="milter", problem="too many forged verdict fields")
+            self._record_unread(Action.REFUSED, "too many forged verdict fields")
             return TOO_MANY_FIELDS
         if len(message.recipients) > limits.recipients:
             self.service.defer("too_large", protocol="milter", remedy="raise limits.recipients")
+            self._record_unread(Action.DEFERRED, "more recipients than limits.recipients")
             return wire.TEMPFAIL
         if not self.hold(message.memory):
             self.service.defer("overload", protocol="milter", remedy="raise limits.bytes_in_flight")
+            self._record_unread(Action.DEFERRED, "limits.bytes_in_flight is used up")
             return wire.TEMPFAIL
         return None
+
+    def _record_unread(self, action: Action, cause: str) -> None:
+        if self._message:
+            envelope = self._message.envelope(self._client, self._macros)
+            self.service.record_unread("milter", envelope, action, cause)
 
     def _end_message(self) -> None:
         self._enforce_limits()

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from spamd.errors import describe
-from spamd.filtering.envelope import Envelope
+from spamd.filtering.decision import Action
 from spamd.logs import log
 from spamd.protocols.service import Adapter, Connection, Service
 from spamd.protocols.spamc import teaching
@@ -36,7 +36,7 @@ class SpamcSession(Connection):
 
     def timed_out(self) -> None:
         if self._reader and self._has_spoken:
-            self._refuse(self._deferral("timeout", "The request stalled"))
+            self._refuse(self._deferral("timeout", "The request stalled"), self._reader.head)
 
     def data_received(self, data: bytes) -> None:
         if self._reader:
@@ -68,7 +68,7 @@ class SpamcSession(Connection):
                 self._reader = None
                 self.start(self._obey(request))
         except Exception as error:
-            self._refuse(error)
+            self._refuse(error, self._reader.head if self._reader else None)
 
     async def _obey(self, request: Request) -> None:
         try:
@@ -81,10 +81,10 @@ class SpamcSession(Connection):
             else:
                 self._answer(await self._filter(request))
         except Exception as error:
-            self._refuse(error)
+            self._refuse(error, request)
 
     async def _filter(self, request: Request) -> Reply:
-        envelope = Envelope(recipients=[user] if (user := request.user) else [])
+        envelope = request.envelope
         screening = await self.service.screen(request.message, envelope)
         self.service.record(self.protocol, request.message, envelope, screening, screening.single)
         reply = partial(verdict_reply, request, screening, self.service.settings)
@@ -107,11 +107,13 @@ class SpamcSession(Connection):
         self.service.defer(reason, protocol=self.protocol, problem=problem, **details)
         return Refusal(os.EX_TEMPFAIL, problem)
 
-    def _refuse(self, error: Exception) -> None:
+    def _refuse(self, error: Exception, request: Request | None) -> None:
         if not isinstance(error, Refusal):
             error = self._deferral("internal", "Internal error; see the log", exception=error)
         elif error.code != os.EX_TEMPFAIL:
             log.warning("bad_request", protocol=self.protocol, problem=str(error))
+        if error.code == os.EX_TEMPFAIL and request and request.verb != "TELL":
+            self.service.record_unread(self.protocol, request.envelope, Action.DEFERRED, str(error))
         self.hold(0)
         self._answer([error_line(error.code, str(error))])
 

@@ -9,6 +9,7 @@ from io import BytesIO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from spamd.filtering.envelope import Envelope
 from spamd.mail.header import EMPTY_LINE
 
 LONGEST_HEAD = 8 * 1024  # real clients send about 100 bytes
@@ -51,6 +52,10 @@ class Request(Struct, frozen=True):
         user = self.fields.get("user", "")
         return self.fields.get("mailbox") or ("" if user.lower() in SITE_LOGINS else user) or None
 
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope(recipients=[user] if (user := self.user) else [])
+
 
 class RequestReader:
     """`admit` is told the size of the message as it grows, and raises Refusal to stop it."""
@@ -62,6 +67,11 @@ class RequestReader:
         self._message = BytesIO()
         self._due: int | None = None  # without Content-length, the message ends with the input
         self._inflater: zlib._Decompress | None = None
+
+    @property
+    def head(self) -> Request | None:
+        """The request without its message, once that much has been read."""
+        return self._request
 
     def feed(self, data: bytes) -> Request | None:
         """The request, once it is complete."""

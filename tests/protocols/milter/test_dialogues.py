@@ -142,6 +142,20 @@ def test_limit_costs_only_the_message_that_breaks_it(milter, within, past, refus
     assert milter.end()[-1] == CONTINUE
 
 
+@pytest.mark.parametrize(
+    ("size", "others", "action", "limit"),
+    [(LIMIT + 1, "", "refused", "message_bytes"), (0, "abc", "deferred", "recipients")],
+)
+def test_history_says_which_limit_a_message_broke(server, milter, size, others, action, limit):
+    user = f"{action}@example.com"
+
+    milter.filter(HAM.ljust(size), recipients=[user, *others])
+
+    [entry] = wait_until(lambda: server.json("history", user))
+    assert (entry["action"], entry["protocol"]) == (action, "milter")
+    assert f"limits.{limit}" in entry["cause"]
+
+
 def test_memory_is_shared_between_connections_and_given_back(server, milter):
     large = HAM.ljust(LIMIT)
 

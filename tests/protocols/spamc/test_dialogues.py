@@ -126,6 +126,15 @@ def test_memory_is_shared_between_clients_and_given_back(server):
     wait_until(lambda: re.match(OK, ask(server, large)), "the memory")
 
 
+def test_deferred_message_is_in_the_history_but_a_deferred_lesson_is_not(server):
+    for verb in ("TELL", "CHECK"):
+        ask(server, request(verb, HAM.ljust(LIMIT + 1), "User: deferred@example.com"))
+
+    [entry] = wait_until(lambda: server.json("history", "deferred@example.com"))
+    assert (entry["action"], entry["protocol"]) == ("deferred", "spamc")
+    assert "limits.message_bytes" in entry["cause"]
+
+
 def test_each_deferral_is_counted(server):
     before = server.metric("spamd_deferred_total", reason="too_large")
 
