@@ -29,6 +29,7 @@ from spamd.filtering.sent import read_sent
 from spamd.learning.lesson import Lesson, Taught, lessons_on
 from spamd.learning.teacher import Listed, Status, open_teacher
 from spamd.mailboxes.walk import Found, lessons_in, read_messages
+from spamd.operations.quarantine import HeldMail
 from spamd.settings.schema import Settings
 from spamd.spool import Spool
 from spamd.store.ledger import Batch, Selection
@@ -305,15 +306,18 @@ def list_users(settings: Settings, as_json: bool) -> None:
         say("No user has lessons.")
 
 
-@users_group.command("delete", help="Delete a user's lessons and history.")
+@users_group.command("delete", help="Delete a user's lessons, lists, history and held mail.")
 @click.argument("user", metavar="ADDRESS")
 @json_option
 @with_settings
 def delete_user(settings: Settings, user: str, as_json: bool) -> None:
     with open_teacher(settings) as teacher:
+        held = HeldMail(settings, user).clear(login())  # first, since the history notes it
         lessons, verdicts = teacher.delete_user(user)
     user = teacher.names.of_address(user)
     if as_json:
-        say_json({"user": user, "forgotten": lessons, "history": verdicts})
+        say_json({"user": user, "forgotten": lessons, "history": verdicts, "held": held})
     else:
         say(f"Deleted {counted(lessons, 'lesson')} and {counted(verdicts, 'verdict')} of {user}.")
+        if held:
+            say(f"Deleted their copy of {counted(held, 'held message')}.")

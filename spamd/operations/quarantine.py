@@ -8,7 +8,7 @@ import asyncio
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -156,6 +156,14 @@ class HeldMail:
                 self._quarantine.drop_recipients(held, raw, own.rcpts)
         record_fate(self._settings, Fate.DELETED, [(id, own.recipients)], by)
         return own
+
+    def clear(self, by: str) -> int:
+        """Delete every message, and return how many there were."""
+        found = self.all()
+        for held in found:
+            with suppress(NotHeld):
+                self.delete(held.id, by)
+        return len(found)
 
     def release(
         self,

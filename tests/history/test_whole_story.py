@@ -68,6 +68,17 @@ def test_event_that_was_still_spooled_does_not_outlive_its_user(settings, databa
     assert [event.recipient for event in history.entry(entry.id).events] == [USER]
 
 
+def test_deleting_a_user_deletes_their_copy_of_held_mail(trained_site, settings, history, send):
+    send(SPAM, [OTHER])
+    _, shared = send(SPAM, [USER, OTHER])
+
+    [deleted] = trained_site.json("users", "delete", OTHER)
+
+    assert deleted["held"] == 2
+    assert [held.recipients for held in HeldMail(settings).all()] == [[USER]]
+    assert history.entry(shared.id).events == []
+
+
 def test_marking_held_mail_as_ham_says_what_the_lesson_does_not_do(trained_site, send):
     [entry] = send(SPAM)
 
