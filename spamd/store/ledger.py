@@ -253,7 +253,7 @@ def totals_by_scope(connection: Connection) -> dict[str, Totals]:
     spam, ham = func.count().filter(lessons.c.is_spam), func.count().filter(~lessons.c.is_spam)
     query = select(lessons.c.scope, spam, ham).group_by(lessons.c.scope)
     rows = connection.execute(query.where(lessons.c.scope > SITE, STANDS))
-    return {row.scope: Totals(*row[1:]) for row in rows}
+    return {scope: Totals(*totals) for scope, *totals in rows.all()}
 
 
 def _entries() -> Select[bytes, bool, bytes, str]:
