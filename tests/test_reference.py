@@ -1,4 +1,4 @@
-"""The reference is what the definitions give, and the guides name nothing that does not exist."""
+"""The reference is what the definitions give, and the guides name and link only what exists."""
 
 import re
 
@@ -41,3 +41,33 @@ def test_the_guides_name_only_options_that_exist():
 
     assert len(named) > 20
     assert named - known == set()
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Yield the file and anchor of each link into the project."""
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page)):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings_that_exist(page):
+    assert [
+        (file, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ] == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *guides = PAGES
+
+    assert {page.resolve() for page in guides} <= {file for file, _ in links(readme)}
