@@ -23,7 +23,7 @@ from spamd.bayes.tokens import HASH_BITS, Kind, Tokens, kind_edges
 from spamd.bayes.training import Example, rebuild
 
 SURE = 2.2  # log odds; a probability of 0.9
-CERTAIN = 6.9  # 0.999; good mail seldom gets it, so a rescue from there is counted as two
+CERTAIN = 6.9  # 0.999, which good mail seldom gets
 FIT_TO_JUDGE = 50  # lessons of each label
 CHORUS = 3  # so many users who agree overrule a model that is sure
 # So many rescues count on one user's word, and each one more takes one away. A small model can
@@ -198,11 +198,16 @@ def _vet_ham(claims: list[_Claim], witnesses: _Witnesses, rescues: int) -> _Find
     """Pass all ham but the least likely of very many rescues. Those that matter most come first."""
     alone = [c for c in claims if c.is_rescue and witnesses.count(c, c.marks) == 1]
     alone.sort(key=lambda claim: claim.log_odds or 0)
-    spent = list(accumulate(2 if (claim.log_odds or 0) > CERTAIN else 1 for claim in alone))
+    spent = list(accumulate(_cost(claim.log_odds or 0) for claim in alone))
     allowed = bisect(spent, 2 * rescues - max(spent, default=0))
     doubted = {claim.example.identity for claim in alone[allowed:]}
     for claim in sorted(claims, key=lambda claim: -(claim.log_odds or 0)):
         yield claim, LeftOut.FLOOD if claim.example.identity in doubted else None
+
+
+def _cost(log_odds: float) -> float:
+    """How much of a user's allowance a rescue takes: the surer the model was, the more."""
+    return 2 if log_odds > CERTAIN else 1 if log_odds > SURE else 0.5
 
 
 def _vet_spam(claims: list[_Claim], witnesses: _Witnesses) -> _Findings:

@@ -1,6 +1,7 @@
 """Which of the users' lessons reach the site's model."""
 
 import math
+from unittest.mock import Mock
 
 import pytest
 
@@ -106,6 +107,14 @@ def test_rescues_count_ever_less_as_they_near_a_flood(monkeypatch, certain, expe
         return vetted(user=lessons).model.summary.ham - 60
 
     assert {n: counted(n) for n in expected} == expected
+
+
+def test_ham_that_was_only_unsure_does_not_crowd_out_a_users_rescues(monkeypatch):
+    lessons = taught(map(sample.spam, range(100, 115)), False)
+    scores = iter([1.5] * 12 + [5.0] * 3)
+    monkeypatch.setattr(vetting, "adaptive_score", lambda *_: Mock(log_odds=next(scores)))
+
+    assert reasons(user=lessons) == set()
 
 
 def test_users_lessons_are_no_sample_for_the_estimate():
