@@ -12,13 +12,17 @@ from spamd.text import folded, storable
 LONGEST_TERM = 1000
 MOST_PARTS = 12
 
-_FIELD_NAME = re.compile(r"(?i)(?<!\S)(?:message-id|from|to|cc|subject):|\b(?:from|to) (?=<?\S+@)")
+# What comes along with pasted text: a field's name, a link's scheme, or a forward's prefix.
+_LABEL = re.compile(
+    r"(?i)(?<!\S)(?:message-id|from|to|cc|subject|mailto|re|fwd?):|\b(?:from|to) (?=<?\S+@)"
+)
 # Names are spelled in too many ways to be asked for as well as the address that follows them.
 _NAMED_ADDRESS = re.compile(
     r"(?:^|(?<=\s))(?:[^<>@\s]+\s+)*[^<>@\s]*(?:<|\[mailto:)(\S+?@\S+?)[>\]]"
 )
 _QUOTED_NAME = re.compile(r'"[^"]*"\s*(?=<)')  # which may hold an address too
 _PART = re.compile(r"""[^\s<>",;()“”„]+""")
+_QUOTES = "'\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}"  # a name may hold one
 _ADDRESS = re.compile(r"[^@]+@[^@]+\.[^@]+")
 
 
@@ -32,9 +36,9 @@ class Term(NamedTuple):
 
 def read_term(text: str) -> Term:
     text = storable(decode_field(storable(text, LONGEST_TERM), ""))
-    text = _FIELD_NAME.sub(" ", text).strip()
+    text = _LABEL.sub(" ", text).strip()
     parts = _PART.findall(_NAMED_ADDRESS.sub(r" \1 ", _QUOTED_NAME.sub(" ", text))) or text.split()
-    parts = list(dict.fromkeys(parts))[:MOST_PARTS]
+    parts = list(dict.fromkeys(part.strip(_QUOTES) or part for part in parts))[:MOST_PARTS]
     return Term(
         whole=bare_id(text) or text,
         addresses=tuple(part for part in parts if _ADDRESS.fullmatch(part)),
