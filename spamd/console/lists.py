@@ -79,7 +79,8 @@ def add_senders(kind: Kind) -> None:
         return
     _confirm([listed for _, listed in added])
     if kind == "allow":
-        offer_release([origin.id for origin, _ in added if origin.is_held])
+        held = [origin.id for origin, _ in added if origin.is_held]
+        offer_release(held, None if g.user else added[0][1].user)
 
 
 @pages.post("/lists/<any(allow, block):kind>/remove")

@@ -26,11 +26,11 @@ from spamd.console.forms import (
     tell,
 )
 from spamd.console.wording import quoted, some
-from spamd.delivery.quarantine import NotHeld
+from spamd.delivery.quarantine import Held, NotHeld
 from spamd.errors import SpamdError
-from spamd.filtering.envelope import Envelope, user_of
-from spamd.filtering.precedence import decide
-from spamd.history.recorder import CLUES
+from spamd.filtering.envelope import user_of
+from spamd.history.terms import read_term
+from spamd.logs import log
 from spamd.operations.quarantine import HeldMail, Release
 from spamd.store.database import DatabaseError
 from spamd.text import counted
@@ -61,14 +61,18 @@ def search() -> str:
     term, before = request.args.get("q", "").strip(), request.args.get("before") or None
     releasing = _under_way(wait=0)
     page = backend().held_mail().page(backend().held_index, term, before, PAGE_SIZE)
-    users = backend().settings.users
-    is_for_term = not g.user and any(
-        len(held.recipients) > 1
-        and user_of(term, users) in (user_of(address, users) for address in held.recipients)
-        for held in (page.found if term else ())
-    )
-    recipient = term if is_for_term else None
+    recipient = None if g.user else _recipient_in(term, page.found)
     return render_template("quarantine.html", page=page, releasing=releasing, recipient=recipient)
+
+
+def _recipient_in(term: str, found: Sequence[Held]) -> str | None:
+    """Return the recipient whom a search names, if some of their mail is held for others too."""
+    users, parts = backend().settings.users, read_term(term)
+    sharing = {
+        user_of(to, users) for held in found if len(held.recipients) > 1 for to in held.recipients
+    }
+    named = {user_of(one, users) for one in parts.addresses or (parts.whole, *parts.words) if one}
+    return both.pop() if len(both := named & sharing) == 1 else None
 
 
 @pages.get("/quarantine/<held_id>")
@@ -77,7 +81,7 @@ def message(held_id: str) -> ResponseReturnValue:
     with suppress(DatabaseError):
         entry = backend().history.find(held_id)
     try:
-        held, raw = backend().held_mail().read(held_id)
+        held, kept = backend().held_mail().explain(held_id, backend().pipeline())
     except NotHeld:
         if entry:
             tell("this message is not in the quarantine here", kind="warning")
@@ -85,12 +89,7 @@ def message(held_id: str) -> ResponseReturnValue:
         abort(404, "This message is no longer held: it was released or deleted, or has expired.")
     except SpamdError as damage:
         return render_template("damaged.html", id=held_id, damage=str(damage))
-    pipeline = backend().pipeline()
-    screening = decide(pipeline.analyse(raw, Envelope()))
-    clues = pipeline.explain(screening, CLUES).clues
-    return render_template(
-        "held.html", held=held, entry=entry, extract=screening.extract, clues=clues
-    )
+    return render_template("held.html", held=held, entry=entry, kept=kept)
 
 
 @pages.post("/quarantine/release")
@@ -126,10 +125,11 @@ def delete() -> None:
         tell(f"Deleted {counted(len(deleted), 'message')}: {quoted(subjects)}")
 
 
-def offer_release(ids: Sequence[str]) -> None:
+def offer_release(ids: Sequence[str], user: str | None = None) -> None:
     """After something that calls held mail good, say that it is still held."""
     if ids:
-        offer = Offer("Release", url_for("quarantine.release"), ids[:PAGE_SIZE])
+        label = f"Release to {user}" if user else "Release"
+        offer = Offer(label, url_for("quarantine.release", user=user), ids[:PAGE_SIZE])
         tell(f"Still in the quarantine: {counted(len(ids), 'message')}", offer, "warning")
 
 
@@ -161,7 +161,11 @@ def _report(outcomes: Sequence[Release]) -> None:
     kinds: dict[tuple[bool, bool], list[str]] = defaultdict(list)
     for outcome in outcomes:
         kind = outcome.may_have_arrived, bool(outcome.served)
-        kinds[kind] += [_by_subject(problem, outcome) for problem in outcome.problems]
+        if not g.user:
+            kinds[kind] += [_by_subject(problem, outcome) for problem in outcome.problems]
+        elif outcome.problems:
+            log.warning("release_failed", user=g.user, id=outcome.id, cause=outcome.problems[0])
+            kinds[kind].append(_for_a_user(outcome))
     for problems in kinds.values():
         complain(problems)
 
@@ -171,3 +175,15 @@ def _by_subject(problem: str, outcome: Release) -> str:
     if outcome.subject and problem.startswith(outcome.id):
         return quoted([outcome.subject]) + problem.removeprefix(outcome.id)
     return problem
+
+
+def _for_a_user(outcome: Release) -> str:
+    """Word a problem without its cause, which names the site's servers and perhaps other users."""
+    subject = quoted([outcome.subject])
+    if outcome.is_gone:
+        return "that message is no longer held: it was released or deleted, or has expired"
+    if outcome.may_have_arrived:
+        return f"{subject} may have been delivered; look in your inbox before you release it again"
+    if outcome.served:
+        return f"{subject} was sent to you, but there was a fault too; tell your postmaster"
+    return f"{subject} could not be delivered and stays held; try later, or tell your postmaster"

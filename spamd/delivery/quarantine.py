@@ -60,9 +60,12 @@ class Held(msgspec.Struct, frozen=True):
 
 
 class NotHeld(SpamdError):
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, user: str | None = None) -> None:
         super().__init__(
-            f"{id} is not in quarantine: it was released, deleted or has expired; "
+            f"{id} is not in quarantine for {user}: it is not theirs, or was released or deleted, "
+            "or has expired"
+            if user
+            else f"{id} is not in quarantine: it was released, deleted or has expired; "
             "see `spamd quarantine list`"
         )
 

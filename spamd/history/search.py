@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
+from msgspec.structs import replace
 from sqlalchemy import (
     Column,
     ColumnElement,
@@ -95,6 +96,10 @@ class Kept(NamedTuple):
     clues: list[Clue]
     """With the weights and counts that they had at the time of the verdict."""
 
+    def shown_to(self, user: str | None) -> "Kept":
+        """Keep from a user the header and the clues, which tell of other users and their mail."""
+        return self if user is None else Kept(replace(self.extract, header=""), [])
+
 
 def moment_of(seconds: float) -> int:
     return min(max(round(seconds * SECOND), 0), END_OF_TIME)
@@ -158,7 +163,8 @@ class History:
         if not row:
             return None
         extract = unpack(row.extract)
-        return Kept(extract, clues(Tokenizer(self._settings.scorer), extract, row.strongest))
+        found = clues(Tokenizer(self._settings.scorer), extract, row.strongest)
+        return Kept(extract, found).shown_to(self._user)
 
     def taught_text(self, entry_id: str) -> tuple[bytes, Extract]:
         """Return the identity and extract that a lesson on the message itself would have."""

@@ -21,12 +21,16 @@ from spamd.delivery.next_hop import NextHop
 from spamd.delivery.quarantine import Held, NotHeld, Quarantine
 from spamd.delivery.relay import Relay
 from spamd.errors import SpamdError, describe
-from spamd.filtering.envelope import user_of
+from spamd.filtering.envelope import Envelope, user_of
 from spamd.filtering.marks import edits_for_release
-from spamd.history.recorder import Fate, record_fate
+from spamd.filtering.pipeline import Pipeline
+from spamd.filtering.precedence import decide
+from spamd.history.recorder import CLUES, Fate, record_fate
+from spamd.history.search import Kept
 from spamd.history.terms import read_term, searchable
 from spamd.learning.queue import queue_lessons
 from spamd.mail.editing import edit
+from spamd.mail.extract import Extract
 from spamd.settings.schema import Settings
 from spamd.text import folded
 
@@ -45,6 +49,8 @@ class Release(Struct):
     """Those for whom the message stays in quarantine."""
     may_have_arrived: bool = False
     """The next hop was sent the message, and gave no answer for some of `refused`."""
+    is_gone: bool = False
+    """It was not held when its turn came."""
     learned: bool = False
     problems: list[str] = []
 
@@ -136,15 +142,24 @@ class HeldMail:
         return HeldPage(found, None, total)
 
     def label(self, id: str) -> Held:
-        if own := self._own_part(self._quarantine.label(id)):
-            return own
-        raise NotHeld(id)
+        """A user gets the same error for another's message as for one that is gone."""
+        with suppress(NotHeld):
+            if own := self._own_part(self._quarantine.label(id)):
+                return own
+        raise NotHeld(id, self._user)
 
     def read(self, id: str) -> tuple[Held, bytes]:
         own = self.label(id)
         if own.damage:
             raise SpamdError(own.damage)
         return own, self._quarantine.read(id)[1]
+
+    def explain(self, id: str, pipeline: Pipeline) -> tuple[Held, Kept]:
+        """Return a message's label, and its text with the words that count today."""
+        held, raw = self.read(id)
+        screening = decide(pipeline.analyse(raw, Envelope()))
+        kept = Kept(screening.extract or Extract(), pipeline.explain(screening, CLUES).clues)
+        return held, kept.shown_to(self._user)
 
     def delete(self, id: str, by: str) -> Held:
         """Delete a message for good, and return its label."""
@@ -191,6 +206,7 @@ class HeldMail:
                     if learn and release.served:
                         batch.append((release, raw))
                 except (SpamdError, OSError) as error:
+                    release.is_gone = isinstance(error, NotHeld)
                     release.problems.append(describe(error))
                 progress(release)
                 if sum(len(raw) for _, raw in batch) > BATCH_BYTES:
@@ -204,7 +220,7 @@ class HeldMail:
         id = release.id
         with self._quarantine.claim(id) as (held, raw):
             if not (own := self._own_part(held)):
-                raise NotHeld(id)
+                raise NotHeld(id, self._user)
             if own.damage:
                 raise SpamdError(own.damage)
             sent = asyncio.run(_send(self._settings, own, raw))

@@ -314,13 +314,29 @@ def test_hop_that_drops_after_the_message_may_have_delivered_it(trained_site, po
     assert "“Invoice” may have been delivered" in page
 
 
-def test_shared_message_is_released_to_the_recipient_that_was_searched(trained_site, postmaster):
-    hold(trained_site.settings, SPAM, "id1", recipients=["a@example.com", "b@example.com"])
-    page = postmaster.get("/quarantine?q=B@example.com").text
-    button = re.search(r'formaction="([^"]*)">Release to this recipient', page)[1]
+@pytest.mark.parametrize("term", ["B@example.com", "Legal <b@example.com> invoice"])
+def test_shared_message_is_released_to_the_recipient_that_was_searched(
+    trained_site, postmaster, term
+):
+    hold(
+        trained_site.settings, SPAM, "id1", "Invoice", recipients=["a@example.com", "b@example.com"]
+    )
+    page = postmaster.get("/quarantine", query_string={"q": term}).text
+    button = re.search(r'formaction="([^"]*)">Release to b@example.com', page)[1]
 
     with NextHop(trained_site.next_hop_port) as next_hop:
         postmaster.submit(button, id="id1")
+
+    assert next_hop.served() == ["b@example.com"]
+
+
+def test_sender_allowed_for_one_user_is_offered_for_release_to_them_alone(trained_site, postmaster):
+    hold(trained_site.settings, SPAM, "id1", recipients=["a@example.com", "b@example.com"])
+    page = postmaster.submit("/lists/allow/senders", id="id1", user="b@example.com")
+    offer = re.search(r'action="(/quarantine/release[^"]*)"', page)[1]
+
+    with NextHop(trained_site.next_hop_port) as next_hop:
+        postmaster.submit(offer, id="id1")
 
     assert next_hop.served() == ["b@example.com"]
 

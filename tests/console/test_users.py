@@ -8,6 +8,7 @@ import pytest
 from spamd.console.backend import LINKS_FOR_A_CLIENT, LINKS_FOR_A_USER
 from spamd.delivery.quarantine import Quarantine
 from spamd.demo import sample
+from spamd.filtering.decision import Action
 from spamd.operations.links import link_for
 from tests.support.browser import routes
 from tests.support.next_hop import NextHop
@@ -24,7 +25,7 @@ def mail(subject, to=OWN):
 def arrive(site, subject, *recipients):
     """Leave a message in the history and the quarantine, and return its id."""
     raw = mail(subject, ", ".join(recipients))
-    [id] = remember(site.settings, raw, recipients=recipients)
+    [id] = remember(site.settings, raw, recipients=recipients, action=Action.QUARANTINED)
     hold(site.settings, raw, id, subject, recipients=recipients)
     return id
 
@@ -122,6 +123,25 @@ def test_user_is_not_shown_the_servers_faults(trained_site, visit):
     page = user.get("/history").text
 
     assert ("tell your postmaster" in page, "postgres" in page) == (True, False)
+
+
+@pytest.mark.parametrize("step", ["RCPT", "DOT"])
+def test_failed_release_tells_a_user_what_to_do_and_not_what_the_server_said(
+    trained_site, user, step
+):
+    id = arrive(trained_site, "Invoice", OWN)
+
+    with NextHop(trained_site.next_hop_port) as next_hop:
+        if step == "RCPT":
+            next_hop.refuse_at(step, f"552 5.2.2 <{OTHER}> is over quota")
+        else:
+            next_hop.hang_up_at(step)
+        page = user.submit("/quarantine/release", id=id)
+
+    assert ("stays held" if step == "RCPT" else "look in your inbox") in page
+    assert not re.search(f"next_hop|{OTHER}", page)
+    assert ("may have been delivered" in user.get(f"/quarantine/{id}").text) == (step == "DOT")
+    assert "no longer held" in user.submit("/quarantine/release", id="gone")
 
 
 def test_without_a_public_address_there_are_no_users_pages(trained_site, visit):

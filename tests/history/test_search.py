@@ -76,6 +76,9 @@ def test_search_finds_what_a_user_would_tell(finds):
         "from jm@bank.example to <Sales+x@example.com>",
         "office@example.com müller",
         'Subject: "Ihre Überweisung"',
+        "Subject: Fwd: Re: Ihre Überweisung",
+        "mailto:jm@bank.example",
+        "'jm@bank.example'",
     ):
         assert finds(term), term
     for term in (
@@ -104,6 +107,8 @@ def test_users_history_holds_only_their_mail_and_their_address(settings, databas
     own = History(settings, database, "a@example.com")
 
     assert own.entry(shared).recipients == ["A+x@example.com"]
+    kept = own.kept(own.entry(shared))
+    assert (bool(kept.extract.text), kept.extract.header, kept.clues) == (True, "", [])
     assert [entry.id for entry in own.to_review(9)] == ids(own, verdict="spam") == [shared]
     with pytest.raises(SpamdError, match="has no message"):
         own.taught_text(other)

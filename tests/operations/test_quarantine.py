@@ -233,7 +233,7 @@ def test_user_reads_releases_and_deletes_only_their_own_copy(site, next_hop):
 
     assert [held.recipients for held in own.page(index, "", None, 9).found] == [[USER]]
     for act in (own.read, lambda id: own.delete(id, USER)):
-        with pytest.raises(NotHeld):
+        with pytest.raises(NotHeld, match=f"not in quarantine for {USER}"):
             act(foreign)
     done, refused = own.release([shared, foreign], USER)
     site.run("quarantine", "delete", shared, "--user", third)

@@ -14,15 +14,15 @@ from spamd.mail.reading import read_mail
 SENDER, RECIPIENT = "bounces@example.net", "office@example.com"
 
 
-def record(settings, *messages, recipients=(RECIPIENT,), sender=SENDER, **envelope):
+def record(settings, *messages, recipients=(RECIPIENT,), sender=SENDER, action=None, **envelope):
     """Leave the verdicts in the spool, as a worker does. Returns their ids."""
     pipeline, recorder, ids = Pipeline.open(settings), Recorder(settings), []
     envelope = Envelope(sender, recipients, **envelope)
     for raw in messages:
         screening = pipeline.screen(raw, envelope)
         for decision in screening.decisions:
-            action = Action.TAGGED if decision.is_spam else Action.DELIVERED
-            recorder.add("smtp", raw, envelope, screening, decision, action)
+            usual = Action.TAGGED if decision.is_spam else Action.DELIVERED
+            recorder.add("smtp", raw, envelope, screening, decision, action or usual)
             ids.append(decision.id)
     recorder.flush()
     return ids
