@@ -15,7 +15,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.accuracy_runs import US, Runs
+from benchmarks.accuracy_runs import US, Runs, has_opinion
 from benchmarks.accuracy_tables import TABLES, Rows
 from benchmarks.accuracy_targets import MISSED, targets
 from benchmarks.corpus import load
@@ -84,7 +84,8 @@ def _draw(corpora: Sequence[Runs], folder: Path) -> None:
         plots.lay_out_roc(axes, runs.name)
         plots.draw_roc(axes, ours, label=US, color=plots.INK, linewidth=2.4, zorder=3)
         for (name, outcomes), colour in zip(peers.items(), PEER_COLOURS, strict=False):
-            plots.draw_roc(axes, outcomes, label=name, color=colour, linewidth=1.3)
+            if has_opinion(outcomes):
+                plots.draw_roc(axes, outcomes, label=name, color=colour, linewidth=1.3)
     curves.legend(handles=axes.get_lines(), loc="outside lower center", ncols=5, frameon=False)
     folder.mkdir(exist_ok=True)
     curves.savefig(folder / "accuracy-roc.png")

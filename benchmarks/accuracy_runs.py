@@ -119,6 +119,11 @@ class Runs:
         return _samples(self.corpus.mail)
 
 
+def has_opinion(outcomes: Outcomes) -> bool:
+    """Some filters give all mail the same score until they have hundreds of lessons."""
+    return bool(np.ptp(outcomes.probability))
+
+
 def ranking_errors(outcomes: Outcomes) -> float:
     return 100 * outcomes.ranking_errors()
 

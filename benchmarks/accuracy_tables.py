@@ -1,13 +1,21 @@
 """The tables of docs/accuracy.md: each function gives the rows of one."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from benchmarks.accuracy_peers import THRESHOLD
-from benchmarks.accuracy_runs import FEEDBACKS, LOPSIDED, US, Runs, ranking_errors, rates
+from benchmarks.accuracy_runs import (
+    FEEDBACKS,
+    LOPSIDED,
+    US,
+    Runs,
+    has_opinion,
+    ranking_errors,
+    rates,
+)
 from spamd.evaluation.measures import Outcomes
 from spamd.evaluation.replay import PATIENCE
 from spamd.settings.schema import ScorerSettings, Settings
@@ -21,7 +29,7 @@ def mistakes(corpora: Sequence[Runs]) -> Rows:
         replays = [runs.replays(feedback) for runs in corpora]
         yield [f"`{feedback}`", "out of", *(f"{r[US].ham} / {r[US].spam}" for r in replays)]
         for name in replays[0]:
-            yield ["", name, *(_mistakes(found[name]) for found in replays)]
+            yield ["", name, *(_cell(found[name], _mistakes) for found in replays)]
 
 
 def ranking(corpora: Sequence[Runs]) -> Rows:
@@ -29,7 +37,7 @@ def ranking(corpora: Sequence[Runs]) -> Rows:
     for feedback in FEEDBACKS:
         replays = [runs.replays(feedback) for runs in corpora]
         for name in replays[0]:
-            cells = (f"{ranking_errors(found[name]):.3f}" for found in replays)
+            cells = (_cell(found[name], _ranking) for found in replays)
             yield [f"`{feedback}`" if name == US else "", name, *cells]
 
 
@@ -76,7 +84,7 @@ def padding(corpora: Sequence[Runs]) -> Rows:
     yield _heading(corpora, "(1-ROCA)% (spam missed)")
     replays = [runs.padded for runs in corpora]
     for name in replays[0]:
-        yield [name, *(f"{ranking_errors(f[name]):.1f} ({rates(f[name])[1]:.0%})" for f in replays)]
+        yield [name, *(_cell(found[name], _padded) for found in replays)]
 
 
 def methods(corpora: Sequence[Runs]) -> Rows:
@@ -116,6 +124,18 @@ def _heading(corpora: Sequence[Runs], *titles: str) -> list[str]:
     return [*titles, *(runs.name for runs in corpora)]
 
 
+def _cell(outcomes: Outcomes, figure: Callable[[Outcomes], str]) -> str:
+    return figure(outcomes) if has_opinion(outcomes) else ""
+
+
+def _ranking(outcomes: Outcomes) -> str:
+    return f"{ranking_errors(outcomes):.3f}"
+
+
+def _padded(outcomes: Outcomes) -> str:
+    return f"{ranking_errors(outcomes):.1f} ({rates(outcomes)[1]:.0%})"
+
+
 def _percents(ham_tagged: float, spam_missed: float) -> str:
     return f"{ham_tagged:.2%} / {spam_missed:.0%}"
 
@@ -125,4 +145,4 @@ def _mistakes(outcomes: Outcomes) -> str:
 
 
 def _summary(outcomes: Outcomes) -> str:
-    return f"{ranking_errors(outcomes):.3f} ({_mistakes(outcomes)})"
+    return f"{_ranking(outcomes)} ({_mistakes(outcomes)})"
