@@ -102,7 +102,7 @@ def test_backup_is_private_and_restores_while_serving(trained_site):
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        ("learn", "--spam or --ham"),
+        ("learn", "--spam, --ham or --sent"),
         ("learn --spam --ham", "only once"),
         ("learn --spam nowhere", "nowhere"),
         ("learn --spam empty", "found no mail"),

@@ -250,7 +250,7 @@ def test_concurrent_teachers_and_retrains_lose_no_count(new_host, database_url, 
     host.assert_counts_match_ledger()
 
 
-@pytest.mark.parametrize("step", ["identity", "read_mail"])
+@pytest.mark.parametrize("step", ["identities", "read_mail"])
 def test_message_that_raises_is_skipped_and_named(new_host, monkeypatch, step):
     works = getattr(lesson, step)
     monkeypatch.setattr(lesson, step, lambda raw, *a: 1 / 0 if raw == SPAM[7] else works(raw, *a))
