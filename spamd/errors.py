@@ -9,6 +9,10 @@ class SpamdError(Exception):
 
     exit_code = 1
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Come back from a child as it was: a subclass's `__init__` would word the text again."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
+
 
 class SettingsError(SpamdError):
     """The settings are wrong, so trying again cannot help."""

@@ -7,6 +7,7 @@ import pytest
 
 from spamd.errors import SettingsError
 from spamd.processes import ChildFailed, Job, run_in_child
+from spamd.store.database import DatabaseMissing
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +52,15 @@ def test_the_parent_goes_on_while_a_job_runs():
     assert quick.result() == 42
     assert not slow.is_done()
     assert slow.stop() == -signal.SIGKILL
+
+
+def test_an_error_that_words_its_own_text_comes_back_unchanged():
+    error = DatabaseMissing("spamd.db")
+
+    def fail():
+        raise error
+
+    with pytest.raises(DatabaseMissing) as raised:
+        run_in_child(fail)
+
+    assert (str(raised.value), raised.value.name) == (str(error), "spamd.db")

@@ -22,7 +22,7 @@ from spamd.cli.main import main
 from spamd.daemon import start
 
 gate = os.dup(0)
-start._publish = lambda _: (print(os.getpid(), flush=True), os.read(gate, 1))
+start._publish = lambda _: print(os.getpid(), flush=True) or bool(os.read(gate, 1))
 sys.exit(main())
 """
 

@@ -7,9 +7,7 @@ import time
 import pytest
 
 from spamd.delivery.quarantine import Quarantine
-from spamd.history import archivist
 from spamd.history.search import History, Query
-from spamd.history.tables import HOUR
 from spamd.learning.teacher import Teacher
 from spamd.operations.quarantine import HeldMail
 from tests.support.next_hop import NextHop
@@ -96,8 +94,8 @@ def test_entry_outlives_its_held_message_by_a_week_to_say_that_it_expired(
     os.utime(settings.quarantine_dir / held.id, (0, 0))
     Quarantine(settings).expire()
 
-    def left_after(days, now=time.time_ns):
-        monkeypatch.setattr(archivist.time, "time_ns", lambda: now() + days * 24 * HOUR)
+    def left_after(days, now=time.time):
+        monkeypatch.setattr(time, "time", lambda: now() + days * 86_400)
         archive(settings)
         return [(entry.action, entry.has_text) for entry in history.search(Query())]
 
