@@ -36,6 +36,7 @@ from tests.support.programs import free_port
 
 MOST_TIMED = 1000  # messages of a corpus in one round of a daemon
 MOST_FOR_WARMING = 100
+THROUGH_POSTFIX = 3000
 
 
 class Row(NamedTuple):
@@ -192,7 +193,7 @@ class Bench:
     def postfix(self) -> Iterator[Row]:
         site = self._trained_site()
         # Postfix's own start-up would drown a small corpus, so here alone mail may come again.
-        traffic = _on_the_wire(list(islice(cycle(self.corpus.second_half), MOST_TIMED)))
+        traffic = _on_the_wire(list(islice(cycle(self.corpus.second_half), THROUGH_POSTFIX)))
         idle_proxy = Path(__file__).with_name("speed_idle_proxy.py")
         mailboxes = SimpleNamespace(port=free_port(), start=lambda: None, stop=lambda: None)
 
