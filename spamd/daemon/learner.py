@@ -4,7 +4,6 @@ import signal
 import socket
 import time
 from contextlib import closing
-from functools import partial
 
 from spamd.clock import SteadyClock
 from spamd.daemon.shared_state import SharedState, Slot
@@ -13,25 +12,23 @@ from spamd.errors import describe
 from spamd.files import remove_unfinished
 from spamd.learning.maildrop import make_maildrop
 from spamd.logs import log
-from spamd.operations import digest
-from spamd.processes import Job
 from spamd.settings.schema import Settings
 
 TICK_SECONDS = 0.2
 RETRY_SECONDS = 2.0  # after a fault, such as a database that is down
 TIDY_EVERY_SECONDS = 3600
-DIGEST_RETRY_SECONDS = 600
 
 
 def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -> None:
     # Only this process needs SQLAlchemy in memory.
     from spamd.history.archivist import Archivist
     from spamd.learning.learner import Learner
+    from spamd.operations.digest import DigestSchedule
 
     # Only noted: an exception from the handler could land inside the database's own clean-up.
     told_to_stop: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: told_to_stop.append(number))
-    tidy_at, clock, digests = 0.0, SteadyClock(), _Digests()
+    tidy_at, clock, digests = 0.0, SteadyClock(), DigestSchedule()
     with (
         closing(Archivist(shared.settings)) as history,
         closing(Learner(shared.settings, before_fork=history.close)) as learner,
@@ -52,31 +49,6 @@ def run(shared: SharedState, slot: Slot, _listeners: dict[str, socket.socket]) -
                 tidy_at = time.monotonic() + TIDY_EVERY_SECONDS
                 _tidy(shared.settings, clock.now())
             time.sleep(TICK_SECONDS if has_worked else RETRY_SECONDS)
-
-
-class _Digests:
-    """Mails the digests when they are due, in a child, since the next hop may take its time."""
-
-    def __init__(self) -> None:
-        self._started_at, self._retry_at = time.time(), 0.0
-        self._job: Job[list[digest.Digest]] | None = None
-
-    def step(self, settings: Settings) -> None:
-        try:
-            if self._job and self._job.is_done():
-                job, self._job = self._job, None
-                self._report(job.result())
-            may_start = not self._job and time.monotonic() >= self._retry_at
-            if may_start and digest.is_due(settings, self._started_at):
-                self._job = Job(partial(digest.send_on_schedule, settings))
-        except Exception as error:
-            self._retry_at = time.monotonic() + DIGEST_RETRY_SECONDS
-            log.error("digest_failed", problem=describe(error))
-
-    def _report(self, digests: list[digest.Digest]) -> None:
-        for refused in (one for one in digests if one.problem):
-            log.warning("digest_failed", user=refused.user, problem=refused.problem)
-        log.info("digests_sent", users=sum(not one.problem for one in digests))
 
 
 def _tidy(settings: Settings, now: float) -> None:

@@ -16,6 +16,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate, make_msgid
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,15 +24,18 @@ from spamd.delivery.connection import Refused, RelayError, Reply
 from spamd.delivery.next_hop import Dialect, NextHop
 from spamd.delivery.quarantine import Held
 from spamd.delivery.relay import Relay
-from spamd.errors import SettingsError, SpamdError
+from spamd.errors import SettingsError, SpamdError, describe
 from spamd.files import locked, replacing
 from spamd.filtering.envelope import user_of
+from spamd.logs import log
 from spamd.operations.links import LINK_DAYS, is_ours, link_for, own_address
 from spamd.operations.quarantine import HeldMail
+from spamd.processes import Job
 from spamd.settings.schema import Settings
 from spamd.text import counted, shortened
 
 MOST_LISTED = 50
+RETRY_SECONDS = 600
 
 # A mail program would make a link of these, which then seems to come from the postmaster.
 _LINK_START = re.compile(r"(?i):(?=//)|(?<=\bwww)\.|\.(?=[a-z]+/)")
@@ -192,3 +196,28 @@ def _line(user: str, ids: list[str]) -> bytes:
 
 def _folder(settings: Settings) -> Path:
     return settings.state_dir / "digest"
+
+
+class DigestSchedule:
+    """Mails the digests when they are due, in a child, since the next hop may take its time."""
+
+    def __init__(self) -> None:
+        self._started_at, self._retry_at = time.time(), 0.0
+        self._job: Job[list[Digest]] | None = None
+
+    def step(self, settings: Settings) -> None:
+        try:
+            if self._job and self._job.is_done():
+                job, self._job = self._job, None
+                self._report(job.result())
+            may_start = not self._job and time.monotonic() >= self._retry_at
+            if may_start and is_due(settings, self._started_at):
+                self._job = Job(partial(send_on_schedule, settings))
+        except Exception as error:
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            log.error("digest_failed", problem=describe(error))
+
+    def _report(self, digests: list[Digest]) -> None:
+        for refused in (one for one in digests if one.problem):
+            log.warning("digest_failed", user=refused.user, problem=refused.problem)
+        log.info("digests_sent", users=sum(not one.problem for one in digests))

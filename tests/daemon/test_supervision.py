@@ -258,3 +258,13 @@ def test_the_state_is_private(trained_site, client):
 
     paths = [site.state_dir, *site.state_dir.rglob("*")]
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_workers_do_not_inherit_the_libraries_of_the_database_or_the_console():
+    program = "import sys, spamd.cli.main, spamd.daemon.start; print(*sys.modules)"
+
+    with Popen([sys.executable, "-c", program], stdout=PIPE, text=True) as python:
+        loaded = set(python.stdout.read().split())
+
+    assert "spamd.daemon.worker" in loaded
+    assert not loaded & {"sqlalchemy", "flask", "dns"}
