@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 PIECE_BYTES = 256 * 1024
 _DOT_LINE = b"\r\n."
 _END = b"\r\n.\r\n"
-_LEADING_DOT = re.compile(rb"\n\.")
 _BARE_LF = re.compile(rb"\n(?<!\r\n)(?<!^\n)")
 _NEEDS_CARE = re.compile(rb"\n(?:\.|(?<!\r\n)(?<!^\n))")  # most mail has neither dot nor bare LF
 
@@ -61,4 +60,7 @@ def _stuffed(text: bytes) -> bytes:
     """The first byte has been sent already, and only tells where a line begins."""
     if not _NEEDS_CARE.search(text):
         return text[1:]
-    return _LEADING_DOT.sub(b"\n..", _BARE_LF.sub(b"\r\n", text))[1:]
+    if not _BARE_LF.search(text):
+        return text.replace(b"\n.", b"\n..")[1:]
+    sent = len(b"\r\n") if text.startswith(b"\n") else 1
+    return text.replace(b"\r\n", b"\n").replace(b"\n.", b"\n..").replace(b"\n", b"\r\n")[sent:]
