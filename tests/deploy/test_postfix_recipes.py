@@ -136,3 +136,19 @@ def in_namespace_mail_is_filtered(site, lines):
 
         [delivery] = wait_until(lambda: store.accepted + postfix.mailboxes.accepted, "mail", 20)
     assert delivery.headers["X-Spam-Flag"] == "YES"
+
+
+def test_in_an_emergency_the_way_back_takes_the_filters_port_and_queued_mail_flows(site):
+    with Postfix.filtering(site) as postfix:
+        postfix.send(HAM)
+        wait_until(lambda: "status=deferred" in postfix.log, "a deferral")
+        master = postfix.config / "master.cf"
+        master.write_text(
+            master.read_text().replace(f":{site.next_hop_port}", f":{site.smtp_port}")
+        )
+
+        postfix.stop()
+        postfix.start().retry()
+        postfix.wait_until_empty()
+
+        assert [each.headers["X-Spam-Status"] for each in postfix.mailboxes.accepted] == [None]
