@@ -126,13 +126,11 @@ class Imitation(_Identity):
 
     def _borrows_name(self, author: Mailbox) -> bool:
         """Lists and sharing services write "NAME via SERVICE", which deceives nobody."""
-        if "via" in _NAME_WORD.findall(author.name.lower()):
+        claimed = self._entitled.keys() & _keys_in(author.name)
+        if not claimed or "via" in _NAME_WORD.findall(author.name.lower()):
             return False
-        # One word among others, as in "Support | Acme", is no claim to be our "Support".
-        parts = [key for key in map(_name_key, _ASIDE.split(author.name)) if " " in key]
-        claimed = self._entitled.keys() & {_name_key(author.name), *parts}
         sender, domain = self._spelled(author.address), domain_name(author.domain)
-        return bool(claimed) and not any(
+        return not any(
             entry == sender or _is_within(domain, entry)
             for key in claimed
             for entry in self._entitled[key]
@@ -201,6 +199,13 @@ def _undoubled(name: str) -> str:
 def _and_less_one(name: str) -> set[str]:
     """The name, and what is left of it without each of its letters in turn."""
     return {name, *(name[:at] + name[at + 1 :] for at in range(len(name)))}
+
+
+def _keys_in(name: str) -> list[str]:
+    """The keys of a display name and of its parts. "Support | Acme" is not our "Support"."""
+    parts = _ASIDE.split(name)
+    of_parts = map(_name_key, parts) if len(parts) > 1 else ()
+    return [_name_key(name), *(key for key in of_parts if " " in key)]
 
 
 def _name_key(name: str) -> str:

@@ -100,8 +100,11 @@ class ListedSenders(Source):
             return {}
         allowable = entries_for(mail.author) if mail.author else []
         # A From field that is malformed or has several addresses earns no trust, but is blocked.
-        others = [mail.envelope.sender, *(one.address for one in mail.extract.authors.mailboxes)]
-        blockable = {*allowable, *(entry for one in others for entry in entries_for(one))}
+        others = {mail.envelope.sender, *(one.address for one in mail.extract.authors.mailboxes)}
+        blockable = {
+            *allowable,
+            *(entry for one in others - {mail.author} for entry in entries_for(one)),
+        }
 
         def matches_in(listed: Entries) -> list[_Match]:
             found = blockable & listed.keys()
