@@ -133,7 +133,7 @@ def large_model(site: Site, traffic: Sequence[bytes]) -> Rows:
         time.sleep(1)  # for the workers to take it up
         cpu = [rig.daemon_cpu(site, rig.smtp_reused, site.smtp_port, traffic) for _ in range(3)]
         memory = rig.memory_of(rig.family(site.process.pid))
-        work = f"A model of {len(tokens) / 1e6:.1f} million tokens: CPU through SMTP, memory"
+        work = f"A model of {len(tokens) / 1e6:.1f} million tokens, no history: CPU, memory"
         yield work, f"{median(cpu) * 1000:.3g} ms, {memory:.0f} MB"
 
 
@@ -169,7 +169,11 @@ def main() -> None:
         hop = site.next_hop_port
         with site.serve():
             with rig.sink(hop):
-                show(large_model(site, traffic))
+                # The learner would put the true model back. Without it, no history can be kept.
+                site.reload(history={"keep_days": 0})
+                with site.paused("learner"):
+                    show(large_model(site, traffic))
+                site.reload(history={"keep_days": 30})
                 site.run("retrain")
                 show(chain(start_up(site), unusual_mail(site), spread(site, traffic)))
             with rig.running(
